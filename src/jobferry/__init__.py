@@ -1,0 +1,1 @@
+"""Describe a job once; it runs on whichever of your clusters has room."""

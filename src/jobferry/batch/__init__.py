@@ -1,0 +1,1 @@
+"""One subpackage per batch system. Each builds commands and parses their output; a shell runs them."""

@@ -1,0 +1,141 @@
+"""What a batch system's subpackage provides: a `survey` module, and a `control` module to run jobs."""
+
+import re
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Protocol
+
+from msgspec import Struct
+
+from jobferry.model.cluster import Cluster
+from jobferry.model.errors import ClusterError
+from jobferry.model.job import Resources, Wishes
+
+Command = Sequence[str]
+
+
+class Result(Struct, frozen=True):
+    """`status` is None when the command did not finish: it may or may not have had its effect."""
+
+    status: int | None
+    stdout: str = ""
+    stderr: str = ""
+
+    @property
+    def complaint(self) -> str:
+        said = "; ".join(line.strip() for line in (self.stderr or self.stdout).splitlines() if line.strip())
+        return said[:1000] or ("no answer in time" if self.status is None else f"exit status {self.status}")
+
+    def output(self) -> str:
+        if self.status != 0:
+            raise ClusterError(self.complaint)
+        return self.stdout
+
+
+class Shell(Protocol):
+    def run_all(self, commands: Sequence[Command]) -> list[Result]:
+        """Run in order, in one round trip, under one deadline. Raises ClusterError if none began."""
+
+
+class Access(Struct, frozen=True):
+    """Who is asking, and of what."""
+
+    name: str
+    account: str | None = None
+    qos: str | None = None
+    queues: tuple[str, ...] = ()  # Hidden queues are listed only when named here.
+    spool: str = ""  # Of the embedded cluster, as is `cpus`.
+    cpus: int | None = None
+
+
+class Surveyor(Protocol):
+    def survey(self, shell: Shell, access: Access) -> Cluster:
+        """Raises ClusterError when the batch system does not answer."""
+
+
+class Handle(Struct, frozen=True):
+    """A parcel's name in the batch system. Ids get reused, so the token is what identifies it."""
+
+    token: str
+    label: str
+    batch_id: str | None = None
+
+    @property
+    def job_name(self) -> str:
+        return f"{self.label}.jf-{self.token}"
+
+
+TOKEN_IN_NAME = re.compile(r"\.jf-([0-9a-f]{16})$")
+
+
+class Request(Struct, frozen=True):
+    """`count` like batch jobs, each of which runs `runner.sh FOLDER` and writes to FOLDER/logs/INDEX."""
+
+    handle: Handle
+    queue: str
+    count: int
+    resources: Resources
+    wishes: Wishes = Wishes()
+    delay_s: int = 0
+
+
+class Refusal(StrEnum):
+    NEVER = "never here"
+    NOT_NOW = "not now"
+    UNCERTAIN = "uncertain"  # The batch system may have taken the job all the same.
+
+
+class Phase(StrEnum):
+    QUEUED = "queued"
+    STUCK = "stuck"  # Waiting for a reason that will not clear.
+    RUNNING = "running"
+    ENDED = "ended"
+
+
+class Ending(StrEnum):
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    INTERRUPTED = "interrupted"
+
+
+class Observation(Struct, frozen=True):
+    """One batch job. An unfamiliar state counts as running: it must not end anything."""
+
+    phase: Phase
+    batch_id: str = ""
+    ending: Ending | None = None
+    reason: str = ""
+
+
+Observations = dict[str, dict[int, Observation]]
+"""By token, then by index from 0. Absence alone proves nothing."""
+
+
+class Control(Protocol):
+    INDEX_VARIABLE: str
+
+    def submit_command(self, request: Request, folder: str, access: Access) -> Command: ...
+
+    def parse_receipt(self, output: str) -> str | None:
+        """The batch id."""
+
+    def classify_refusal(self, complaint: str) -> Refusal: ...
+
+    def unhonoured(self, wishes: Wishes) -> list[str]:
+        """A sentence for each wish that this system cannot grant."""
+
+    def status_command(self, access: Access) -> Command:
+        """One query for all of the user's jobs."""
+
+    def history_command(self, batch_ids: Sequence[str]) -> Command | None:
+        """Asks accounting about jobs that left the queue. It may fail, and prints as status does."""
+
+    def parse_status(self, output: str) -> Observations: ...
+
+    def cancel_command(self, handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
+        """Cancels the given members of an array, or with None all of it."""
+
+    def ending_in_log(self, log: str) -> Ending | None:
+        """What the batch system wrote into the job's log when it stopped it."""

@@ -1,0 +1,1 @@
+"""The embedded cluster: this machine, behind a small spooler."""

@@ -1,0 +1,1 @@
+"""Jobs, clusters, states and units. No I/O."""

@@ -1,0 +1,99 @@
+"""The picture of a cluster that the broker and the provider share. Unknown is None."""
+
+from msgspec import Struct, field
+
+
+class Gpus(Struct, frozen=True):
+    type: str | None
+    count: int
+    free: int
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    """A machine that is not `up` has nothing free, but may come back."""
+
+    name: str
+    cpus: int
+    free_cpus: int
+    up: bool = True
+    memory_mb: int | None = None
+    free_memory_mb: int | None = None
+    disk_mb: int | None = None
+    gpus: tuple[Gpus, ...] = ()
+    architecture: str | None = None
+    opsys: str | None = None
+
+
+class BatchJob(Struct, frozen=True, array_like=True, gc=False):
+    """Anyone's job, running or waiting. Each member of an array is one."""
+
+    queue: str
+    running: bool
+    cpus: int = 1
+    limit_s: int | None = None
+    elapsed_s: int | None = None
+    mine: bool = False
+    held: bool = False  # Waiting for something other than its turn.
+
+
+class Limits(Struct, frozen=True):
+    """What one job may ask of a queue. An absent limit is no limit."""
+
+    max_walltime_s: int | None = None
+    default_walltime_s: int | None = None
+    max_cputime_s: int | None = None  # For each CPU.
+    min_cputime_s: int | None = None
+    max_total_cputime_s: int | None = None
+    max_cpus: int | None = None
+    min_cpus: int | None = None
+    max_cpus_per_node: int | None = None
+    max_nodes: int | None = None
+    min_nodes: int | None = None
+    max_gpus: int | None = None
+    min_gpus: int | None = None
+    max_memory_mb: int | None = None
+    max_memory_per_node_mb: int | None = None
+
+
+class Queue(Struct, frozen=True):
+    name: str
+    closed: str | None = None  # None while it takes and starts jobs; else its state, in the system's words.
+    authorised: bool | None = None
+    default: bool = False
+    queued: int | None = None
+    running: int | None = None
+    max_queued: int | None = None
+    max_running: int | None = None
+    cpus: int | None = None
+    free_cpus: int | None = None
+    limits: Limits = Limits()
+    nodes: tuple[str, ...] | None = None  # Names in Cluster.nodes.
+    architecture: str | None = None  # Where nodes are not listed.
+
+
+class Quota(Struct, frozen=True):
+    """A cap on submitted jobs, running and waiting, that several queues share."""
+
+    name: str
+    limit: int
+    used: int
+    queues: tuple[str, ...]
+
+
+class Cluster(Struct, frozen=True):
+    name: str
+    system: str
+    version: str | None = None
+    queues: tuple[Queue, ...] = ()
+    nodes: tuple[Node, ...] = ()
+    jobs: tuple[BatchJob, ...] | None = None
+    quotas: tuple[Quota, ...] = ()
+    max_array: int | None = None
+    host_names: tuple[str, ...] = ()
+    disk_mb: int | None = None  # Free in the work folder.
+    environments: tuple[str, ...] = ()
+    middleware: tuple[str, ...] = ()
+    node_access: tuple[str, ...] = ()
+    benchmarks: dict[str, float] = field(default_factory=dict)
+    url_schemes: tuple[str, ...] = ()  # Those it can move files by.
+    error: str | None = None  # Why it could not be asked; it then has no queues.

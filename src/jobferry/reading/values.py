@@ -1,0 +1,86 @@
+"""Checks of single values, whether typed as a flag or written in a file. Each raises ValueError."""
+
+import re
+from collections.abc import Callable
+from datetime import time
+from typing import TypeVar
+
+from jobferry.model import units
+
+T = TypeVar("T")
+LARGEST_COUNT = 10_000_000
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text in quotes, not {value!r}")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise ValueError(f"{value!r} holds a NUL or bytes that are not UTF-8")
+    return value
+
+
+def word(value: object) -> str:
+    """A name, in which surrounding space is a slip."""
+    if not (stripped := text(value).strip()):
+        raise ValueError("must not be empty")
+    return stripped
+
+
+def scalar(value: object) -> str:
+    """Text, or a number that was written without quotes."""
+    return str(value) if type(value) in (int, float) else text(value)
+
+
+def natural(value: object) -> int:
+    if type(value) not in (int, str) or not re.fullmatch(r"[0-9]{1,18}", str(value).strip()):
+        raise ValueError(f"'{value}' is not a whole number, 0 or more")
+    if (number := int(str(value))) > LARGEST_COUNT:
+        raise ValueError(f"{number} is above the limit of {LARGEST_COUNT}")
+    return number
+
+
+def positive(value: object) -> int:
+    if (number := natural(value)) == 0:
+        raise ValueError("must be at least 1")
+    return number
+
+
+def score(value: object) -> float:
+    written = scalar(value).strip()
+    if not re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", written) or not float(written):
+        raise ValueError(f"'{value}' is not a number above 0")
+    return float(written)
+
+
+def seconds(value: object) -> int:
+    """An interval, in which a bare number is seconds."""
+    return _duration(value, bare_unit_s=1)
+
+
+def duration(value: object) -> int:
+    """A job's time, in which a bare number is minutes."""
+    if (duration_s := _duration(value, units.MINUTE)) == 0:
+        raise ValueError("must be longer than 0")
+    return duration_s
+
+
+def _duration(value: object, bare_unit_s: int) -> int:
+    # TOML reads an unquoted 01:30:00 as a time of day.
+    return units.parse_duration(str(value) if isinstance(value, time) else scalar(value), bare_unit_s)
+
+
+def megabytes(value: object) -> int:
+    if (size_mb := units.parse_size_mb(scalar(value))) == 0:
+        raise ValueError("must be more than 0")
+    return size_mb
+
+
+def variable_name(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := text(value)):
+        raise ValueError(f"'{name}' is not a variable's name: use letters, digits and _")
+    return name
+
+
+def list_of(check: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+    """A lone value stands for a list of one."""
+    return lambda value: tuple(map(check, value if isinstance(value, list | tuple) else [value]))

@@ -1,0 +1,1 @@
+"""Reaching a cluster: its settings, its shell and the files kept there."""
