@@ -78,7 +78,12 @@ class SlurmCluster:
 
     def _start_accounting(self) -> str:
         database_port, port = free_port(), free_port()
-        options = ("--no-defaults", f"--datadir={self.folder}/db", f"--user={USER}", "--innodb-log-file-size=8M")
+        options = (
+            "--no-defaults",
+            f"--datadir={self.folder}/db",
+            f"--user={USER}",
+            "--innodb-log-file-size=8M",
+        )
         self.run("mariadb-install-db", *options, "--skip-test-db")
         where = (f"--socket={self.folder}/db.sock", "--bind-address=127.0.0.1", f"--port={database_port}")
         self.daemons.start("mariadbd", *options, *where, "--skip-grant-tables")

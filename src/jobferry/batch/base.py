@@ -110,7 +110,10 @@ class Observation(Struct, frozen=True):
 
 
 Observations = dict[str, dict[int, Observation]]
-"""By token, then by index from 0. Absence alone proves nothing."""
+"""By token, then by index from 0 or EVERY_MEMBER. Absence alone proves nothing."""
+
+EVERY_MEMBER = -1
+"""The index of a row that speaks for each member that has no row of its own."""
 
 
 class Control(Protocol):

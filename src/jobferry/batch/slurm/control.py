@@ -1,0 +1,185 @@
+"""Submitting, watching and cancelling Slurm jobs."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from jobferry.batch.base import (
+    EVERY_MEMBER,
+    TOKEN_IN_NAME,
+    Access,
+    Command,
+    Ending,
+    Handle,
+    Observation,
+    Observations,
+    Phase,
+    Refusal,
+    Request,
+)
+from jobferry.batch.slurm import syntax
+from jobferry.model.job import Resources, Wishes
+
+INDEX_VARIABLE = "SLURM_ARRAY_TASK_ID"
+
+_NEUTRAL_PRIORITY = 50
+_MAIL_TYPES = {"b": "BEGIN", "e": "END,FAIL", "c": "FAIL"}
+_ENDINGS = {
+    "COMPLETED": Ending.COMPLETED,
+    "CANCELLED": Ending.CANCELLED,
+    "TIMEOUT": Ending.TIMEOUT,
+    "DEADLINE": Ending.TIMEOUT,
+    "OUT_OF_MEMORY": Ending.MEMORY,
+    "PREEMPTED": Ending.INTERRUPTED,
+    "NODE_FAIL": Ending.INTERRUPTED,
+    "BOOT_FAIL": Ending.INTERRUPTED,
+    "FAILED": None,
+}
+_WAITING = frozenset({"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD"})
+_NEVER_CLEARS = re.compile(
+    r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
+    r"|DependencyNeverSatisfied|MaxMemPerLimit|QOSMin|(QOS|Assoc)Max\w*Per(Job|Node)"
+    r"|Job's (account|QOS) not|.*not in group|launch.failed.requeued.held"
+)
+_NOT_NOW = re.compile(
+    r"Submit\w*(Limit|PerAccount)|MaxJobCount|queue full|temporarily|presently disabled|nodes are busy"
+    r"|inactive or drain|Partition in DOWN state|Unable to contact|standby mode",
+    re.IGNORECASE,
+)
+_UNCERTAIN = re.compile(r"timed out|Zero Bytes|(send|receive|connection|shutdown) failure|Connection reset", re.I)
+_LOG_ENDINGS = (
+    (
+        re.compile(r"oom[-_]kill event|Exceeded job memory limit|exceeded (virtual )?memory limit"),
+        Ending.MEMORY,
+    ),
+    (re.compile(r"\*\*\* JOB .* DUE TO TIME LIMIT"), Ending.TIMEOUT),
+    (re.compile(r"\*\*\* JOB .* DUE TO (PREEMPTION|NODE FAILURE|JOB REQUEUE)"), Ending.INTERRUPTED),
+    (re.compile(r"\*\*\* JOB .* CANCELLED AT"), Ending.CANCELLED),
+)
+
+
+def submit_command(request: Request, folder: str, access: Access) -> Command:
+    array = request.count > 1
+    # Slurm expands % in the whole path of the log, its folder included.
+    log = f"{folder.replace('%', '%%')}/logs/{'%a' if array else 0}"
+    return syntax.command(
+        "sbatch",
+        f"--partition={request.queue}",
+        *([f"--account={access.account}"] if access.account else []),
+        *([f"--qos={access.qos}"] if access.qos else []),
+        *_resource_options(request.resources, request.wishes.directives),
+        *_wish_options(request),
+        *request.wishes.directives,
+        # After the directives, since the last of a repeated option wins.
+        "--parsable",
+        "--no-requeue",
+        "--open-mode=append",
+        f"--job-name={request.handle.job_name}",
+        f"--chdir={folder}",
+        f"--output={log}",
+        f"--error={log}",
+        *([f"--array=0-{request.count - 1}"] if array else []),
+        f"{folder}/runner.sh",
+        folder,
+    )
+
+
+def _resource_options(resources: Resources, directives: Sequence[str]) -> Iterator[str]:
+    """A directive about memory or GPUs replaces ours, as Slurm refuses two ways of asking for one thing."""
+
+    def directed(pattern: str) -> bool:
+        return any(re.match(pattern, directive) for directive in directives)
+
+    nodes = resources.fixed_nodes
+    yield f"--ntasks={resources.task_count}"
+    yield f"--cpus-per-task={resources.cpus_per_task}"
+    if nodes:
+        yield f"--nodes={nodes}"
+        if nodes > 1 and resources.task_count % nodes == 0:
+            yield f"--ntasks-per-node={resources.task_count // nodes}"
+    if resources.memory_mb and not directed(r"--mem(=|$|-per-)"):
+        option, shares = ("--mem", nodes) if nodes else ("--mem-per-cpu", resources.cpus)
+        yield f"{option}={math.ceil(resources.memory_mb / shares)}M"
+    if resources.gpus and not directed(r"--gpus|-G|--gres=.*gpu"):
+        kind = f"{resources.gpu_type}:" if resources.gpu_type else ""
+        # --gres works with every select plug-in, but counts per node.
+        if nodes and resources.gpus % nodes == 0:
+            yield f"--gres=gpu:{kind}{resources.gpus // nodes}"
+        else:
+            yield f"--gpus={kind}{resources.gpus}"
+    if resources.walltime_s:
+        yield f"--time={math.ceil(resources.walltime_s / 60)}"
+    if resources.exclusive:
+        yield "--exclusive"
+
+
+def _wish_options(request: Request) -> Iterator[str]:
+    wishes = request.wishes
+    if request.delay_s:
+        yield f"--begin=now+{request.delay_s}"
+    if wishes.priority is not None and wishes.priority < _NEUTRAL_PRIORITY:
+        yield f"--nice={_NEUTRAL_PRIORITY - wishes.priority}"
+    if events := {_MAIL_TYPES[flag] for notice in wishes.notices for flag in notice.flags if flag in _MAIL_TYPES}:
+        yield f"--mail-type={','.join(sorted(events))}"
+        yield f"--mail-user={','.join(address for notice in wishes.notices for address in notice.addresses)}"
+
+
+def unhonoured(wishes: Wishes) -> list[str]:
+    notes = []
+    if wishes.priority is not None and wishes.priority > _NEUTRAL_PRIORITY:
+        notes.append(f"priority: Slurm lets users lower it, but not raise it above {_NEUTRAL_PRIORITY}")
+    if others := sorted({flag for notice in wishes.notices for flag in notice.flags} - set(_MAIL_TYPES)):
+        notes.append(f"notify: Slurm sends no mail for the flags {''.join(others)}")
+    if len({notice.flags for notice in wishes.notices}) > 1:
+        notes.append("notify: Slurm mails every address at each of the events")
+    return notes
+
+
+def parse_receipt(output: str) -> str | None:
+    """Site wrappers print lines of their own around it."""
+    ids = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?$", output, re.MULTILINE)
+    return ids[-1] if ids else None
+
+
+def classify_refusal(complaint: str) -> Refusal:
+    if _UNCERTAIN.search(complaint):
+        return Refusal.UNCERTAIN
+    return Refusal.NOT_NOW if _NOT_NOW.search(complaint) else Refusal.NEVER
+
+
+def status_command(access: Access) -> Command:
+    return syntax.command("squeue", "-a", "--me", "-h", "-r", "-t", "all", "-o", "%i|%T|%r|%j")
+
+
+def history_command(batch_ids: Sequence[str]) -> Command | None:
+    columns = "JobID,State,Reason,JobName"
+    return syntax.command("sacct", "-n", "-X", "-P", "-o", columns, "-j", ",".join(batch_ids))
+
+
+def parse_status(output: str) -> Observations:
+    observations: Observations = {}
+    for job_id, state, reason, name in syntax.rows(output, 4):
+        if token := TOKEN_IN_NAME.search(name):
+            batch_id, _, index = job_id.partition("_")
+            observation = _observation(batch_id, state.partition(" ")[0], syntax.present(reason) or "")
+            # Members that never started share one row, with a range or nothing for an index.
+            observations.setdefault(token[1], {})[int(index) if index.isdecimal() else EVERY_MEMBER] = observation
+    return observations
+
+
+def _observation(batch_id: str, state: str, reason: str) -> Observation:
+    if state in _ENDINGS:
+        return Observation(Phase.ENDED, batch_id, _ENDINGS[state], reason)
+    if state in _WAITING:
+        return Observation(Phase.STUCK if _NEVER_CLEARS.match(reason) else Phase.QUEUED, batch_id, reason=reason)
+    return Observation(Phase.RUNNING, batch_id)
+
+
+def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
+    """The name filters the ids, so an id that was reused hits nothing."""
+    members = [f"{handle.batch_id}_{index}" for index in indices or ()]
+    return syntax.command("scancel", "--quiet", "--me", f"--name={handle.job_name}", *members)
+
+
+def ending_in_log(log: str) -> Ending | None:
+    return next((ending for pattern, ending in _LOG_ENDINGS if pattern.search(log)), None)
