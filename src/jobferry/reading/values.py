@@ -81,6 +81,13 @@ def variable_name(value: object) -> str:
     return name
 
 
+def directive(value: object) -> str:
+    """One option of the submit command. A bare word would be taken for the script to run."""
+    if not (option := word(value)).startswith("-") or option in ("-", "--"):
+        raise ValueError(f"'{option}' is not an option; write each as one item, such as --constraint=avx512")
+    return option
+
+
 def list_of(check: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
     """A lone value stands for a list of one."""
     return lambda value: tuple(map(check, value if isinstance(value, list | tuple) else [value]))

@@ -1,0 +1,1 @@
+"""Choosing a queue for each job. No I/O."""

@@ -1,0 +1,152 @@
+"""A job's conditions on cluster, queue, disk, hardware and software, tried on one target."""
+
+import operator
+from collections.abc import Callable, Iterable
+
+from jobferry.broker.rejection import Reason, Rejection
+from jobferry.broker.target import Target
+from jobferry.model import software
+from jobferry.model.job import Attribute, Condition, Requirement, conditions_in
+from jobferry.model.units import format_megabytes
+
+_SAME_ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}
+# A job's disk is what it needs, so `=` asks for at least that much.
+_DISK_OPERATORS = {
+    "=": operator.ge,
+    ">=": operator.ge,
+    ">": operator.gt,
+    "<=": operator.le,
+    "<": operator.lt,
+    "!=": operator.ne,
+}
+
+
+def _agrees(condition: Condition, matches: bool) -> bool:
+    return matches == (condition.operator == "=")
+
+
+def _cluster(condition: Condition, target: Target) -> Rejection | None:
+    cluster = target.cluster
+    if condition.attribute is Attribute.CLUSTER_NAME:
+        matches = condition.value in (cluster.name, *cluster.host_names)
+    else:
+        matches = any(condition.value.lower() in name.lower() for name in (cluster.name, *cluster.host_names))
+    if _agrees(condition, matches):
+        return None
+    return Rejection(Reason.CLUSTER, f"does not meet cluster {condition.operator} {condition.value}")
+
+
+def _queue(condition: Condition, target: Target) -> Rejection | None:
+    if _agrees(condition, condition.value in (target.queue.name, target.label)):
+        return None
+    return Rejection(Reason.QUEUE, f"does not meet {condition}")
+
+
+def _disk(condition: Condition, target: Target) -> Rejection | None:
+    free_mb, wanted_mb = target.cluster.disk_mb, int(condition.value)
+    if free_mb is None or _DISK_OPERATORS[condition.operator](free_mb, wanted_mb):
+        return None
+    detail = f"has {format_megabytes(free_mb)} of disk free; the job asks for {condition} MB"
+    return Rejection(Reason.DISK, detail, abs(wanted_mb - free_mb) / max(wanted_mb, free_mb))
+
+
+def _lacking(reason: Reason, condition: Condition, offered: Iterable[str]) -> Rejection:
+    name = software.split_version(condition.value)[0]
+    listed = sorted(offered)
+    akin = [entry for entry in listed if software.split_version(entry)[0] == name]
+    shown = ", ".join((akin or listed)[:5]) or "none"
+    return Rejection(reason, f"does not meet {condition} (it has {shown})", 0.5 if akin else 1)
+
+
+def _architecture(condition: Condition, target: Target) -> Rejection | None:
+    """Every node must do, as the batch system may pick any."""
+
+    def plain(name: str) -> str:
+        return _SAME_ARCHITECTURE.get(name.lower(), name.lower())
+
+    if all(_agrees(condition, plain(name) == plain(condition.value)) for name in target.architectures or [""]):
+        return None
+    return _lacking(Reason.ARCHITECTURE, condition, target.architectures)
+
+
+def _opsys(condition: Condition, target: Target) -> Rejection | None:
+    if all(
+        software.satisfied([name, software.split_version(name)[0]], condition.operator, condition.value)
+        if condition.operator in ("=", "!=")
+        else software.meets(name, condition.operator, condition.value)
+        for name in target.operating_systems or [""]
+    ):
+        return None
+    return _lacking(Reason.OPSYS, condition, target.operating_systems)
+
+
+def _listed(reason: Reason, attribute: str) -> Callable[[Condition, Target], Rejection | None]:
+    def check(condition: Condition, target: Target) -> Rejection | None:
+        offered = getattr(target.cluster, attribute)
+        if software.satisfied(offered, condition.operator, condition.value):
+            return None
+        return _lacking(reason, condition, offered)
+
+    return check
+
+
+_CHECKS = {
+    Attribute.CLUSTER_NAME: _cluster,
+    Attribute.CLUSTER: _cluster,
+    Attribute.QUEUE: _queue,
+    Attribute.DISK: _disk,
+    Attribute.ARCHITECTURE: _architecture,
+    Attribute.OPSYS: _opsys,
+    Attribute.MIDDLEWARE: _listed(Reason.MIDDLEWARE, "middleware"),
+    Attribute.ENVIRONMENT: _listed(Reason.ENVIRONMENT, "environments"),
+    Attribute.NODE_ACCESS: _listed(Reason.NODE_ACCESS, "node_access"),
+}
+
+
+def unmet(requirements: tuple[Requirement, ...], target: Target) -> list[Rejection]:
+    """Of a choice that fails, the nearest option speaks."""
+    rejections = []
+    for requirement in requirements:
+        if isinstance(requirement, Condition):
+            if rejection := _CHECKS[requirement.attribute](requirement, target):
+                rejections.append(rejection)
+        else:
+            rejections += min((unmet(option, target) for option in requirement.options), key=len)
+    return rejections
+
+
+def _conditions_met(requirements: tuple[Requirement, ...], target: Target) -> Iterable[Condition]:
+    for requirement in requirements:
+        if isinstance(requirement, Condition):
+            yield requirement
+        else:
+            yield from _conditions_met(next(o for o in requirement.options if not unmet(o, target)), target)
+
+
+def environments_for(requirements: tuple[Requirement, ...], target: Target) -> tuple[tuple[str, ...], ...]:
+    """The environments to set up on a target that meets the requirements, each with its arguments.
+
+    One entry serves all the conditions on a name where it can, so >=A-1 with <A-2 does not load two versions.
+    """
+    wanted = [
+        condition
+        for condition in _conditions_met(requirements, target)
+        if condition.attribute is Attribute.ENVIRONMENT and condition.operator != "!="
+    ]
+    chosen: dict[str, tuple[str, ...]] = {}
+    for condition in wanted:
+        name = software.split_version(condition.value)[0]
+        entries = [e for e in target.cluster.environments if software.meets(e, condition.operator, condition.value)]
+        related = [other for other in wanted if software.split_version(other.value)[0] == name]
+        best = [e for e in entries if all(software.meets(e, other.operator, other.value) for other in related)]
+        entry = software.highest(best or entries)
+        chosen[entry] = chosen.get(entry, ()) + condition.arguments
+    return tuple((entry, *arguments) for entry, arguments in chosen.items())
+
+
+def named_clusters(requirements: tuple[Requirement, ...]) -> set[str]:
+    return {
+        condition.value
+        for condition in conditions_in(requirements)
+        if condition.attribute in (Attribute.CLUSTER, Attribute.CLUSTER_NAME) and condition.operator == "="
+    }

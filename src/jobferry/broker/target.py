@@ -1,0 +1,72 @@
+"""A queue as the broker sees it, with the jobs it has placed there since the picture was taken."""
+
+from collections import Counter
+from functools import cached_property
+
+from msgspec import Struct
+
+from jobferry.broker.packing import NodeKind, kind_of
+from jobferry.model.cluster import Cluster, Node, Queue
+
+
+class Allowance(Struct):
+    """A cap on submitted jobs, as it fills up."""
+
+    name: str
+    limit: int
+    used: int
+
+
+class Target:
+    def __init__(self, cluster: Cluster, queue: Queue, nodes: list[Node], allowances: list[Allowance]) -> None:
+        self.cluster = cluster
+        self.queue = queue
+        self.label = f"{cluster.name}/{queue.name}"
+        self.nodes = nodes
+        self.allowances = allowances
+        self.queued = queue.queued or 0
+        self.running = queue.running or 0
+        self.taken_cpus = 0
+        self.taken_gpus = 0
+        self.last_resort = False
+
+    @cached_property
+    def node_kinds(self) -> Counter[NodeKind]:
+        return Counter(kind_of(node, self.queue.limits) for node in self.nodes)
+
+    @cached_property
+    def working_kinds(self) -> Counter[NodeKind]:
+        return Counter(kind_of(node, self.queue.limits) for node in self.nodes if node.up)
+
+    @cached_property
+    def free_kinds(self) -> Counter[NodeKind]:
+        return Counter(kind_of(node, self.queue.limits, free=True) for node in self.nodes if node.free_cpus)
+
+    @cached_property
+    def architectures(self) -> frozenset[str]:
+        listed = {node.architecture for node in self.nodes} | {self.queue.architecture}
+        return frozenset(name for name in listed if name)
+
+    @cached_property
+    def operating_systems(self) -> frozenset[str]:
+        return frozenset(node.opsys for node in self.nodes if node.opsys)
+
+    @property
+    def full(self) -> bool:
+        if self.queue.max_queued is not None and self.queued >= self.queue.max_queued:
+            return True
+        return any(allowance.used >= allowance.limit for allowance in self.allowances)
+
+
+def targets_of(cluster: Cluster) -> list[Target]:
+    nodes = {node.name: node for node in cluster.nodes}
+    allowances = [(quota.queues, Allowance(quota.name, quota.limit, quota.used)) for quota in cluster.quotas]
+    return [
+        Target(
+            cluster,
+            queue,
+            [nodes[name] for name in queue.nodes or () if name in nodes],
+            [allowance for queues, allowance in allowances if queue.name in queues],
+        )
+        for queue in cluster.queues
+    ]

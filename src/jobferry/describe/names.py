@@ -1,0 +1,59 @@
+"""Names of files in a job's folder, and where they come from. Each function raises ValueError."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from jobferry.model.job import Input, Output, Source
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_LONGEST_PART_BYTES = 255
+
+
+def inner_name(written: str) -> str:
+    """A path that stays inside the job's folder, in its plainest form. "." is the folder itself."""
+    if not written.strip():
+        raise ValueError("a file name is empty")
+    if written.startswith("/"):
+        raise ValueError(f"'{written}' is absolute, but it must name a file in the job's folder")
+    parts = [part for part in written.split("/") if part not in ("", ".")]
+    if ".." in parts:
+        raise ValueError(f"'{written}' has '..' in it, which would lead out of the job's folder")
+    if any(len(part.encode()) > _LONGEST_PART_BYTES for part in parts):
+        raise ValueError(f"'{written[:40]}...' is too long for a file name")
+    return "/".join(parts) or "."
+
+
+def url_scheme(location: str) -> str | None:
+    url = _URL.match(location)
+    return url[1].lower() if url else None
+
+
+def input_from(location: str, base: Path, name: str | None = None, origin: str = "") -> Input:
+    """Without `name`, a relative path keeps its whole name and anything else its last part."""
+    scheme = url_scheme(location)
+    if scheme == "file":
+        location, scheme = unquote(urlsplit(location).path), None
+    if location.startswith("rc:"):
+        entry = inner_name(location.rstrip("/").rpartition("/")[2] if scheme else location[3:])
+        return Input(inner_name(name or entry.rpartition("/")[2]), entry, Source.CATALOGUE, origin=origin)
+    if scheme:
+        name = name or unquote(urlsplit(location).path).rpartition("/")[2]
+        if not name or inner_name(name) == ".":
+            raise ValueError(f"'{location}' does not end in a file name")
+        return Input(inner_name(name), location, Source.URL, origin=origin)
+    if location == "~" or location.startswith("~/"):
+        location = str(Path.home()) + location[1:]
+    if name is None:
+        name = Path(location).name if location.startswith("/") else location
+        if ".." in name.split("/"):
+            raise ValueError(
+                f"'{location}' has '..' in it, which would lead out of the job's folder; give its absolute path"
+            )
+    # os.path is several times quicker than pathlib, which shows in a request of thousands of jobs.
+    return Input(inner_name(name), os.path.join(base, location), origin=origin)  # noqa: PTH118
+
+
+def output_from(written: str) -> Output:
+    return Output(inner_name(written), pattern=re.search(r"[*?\[]", written) is not None)

@@ -1,0 +1,91 @@
+"""Job files and flags to jobs."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from jobferry.describe.draft import Draft, finish
+from jobferry.describe.options import read_flags
+from jobferry.model.errors import InputError
+from jobferry.model.job import Job, Source
+from jobferry.reading.text import read_text
+
+
+class Description(Struct):
+    """`notes` tell the user of things that are legal but may surprise."""
+
+    jobs: list[Job]
+    notes: list[str]
+    policy: str | None = None
+    seed: int | None = None
+
+
+def describe(files: Sequence[Path], flags: Mapping[str, object], base: Path | None = None) -> Description:
+    """Flags override the files. Inputs are not looked at: see `require_inputs`."""
+    base = base or Path.cwd()
+    overrides = read_flags(flags, base)
+    if not files and not overrides.command:
+        raise InputError("give a job file, or a command after --")
+    notes: list[str] = []
+    drafts = [draft for path in files for draft in _read_file(path, base, notes)] if files else [Draft()]
+    jobs = [finish(draft, overrides) for draft in drafts]
+    if not files:
+        notes += _files_left_behind(jobs[0], base)
+    placing = [overrides, *drafts]
+    return Description(
+        jobs,
+        notes,
+        policy=next((draft.policy for draft in placing if draft.policy), None),
+        seed=next((draft.seed for draft in placing if draft.seed is not None), None),
+    )
+
+
+def _read_file(path: Path, base: Path, notes: list[str]) -> list[Draft]:
+    if not os.path.lexists(path):
+        raise InputError("no such job file; to run a command, put -- before it", str(path))
+    text = read_text(path)
+    if not text.strip():
+        raise InputError("is empty", str(path))
+    suffix = path.suffix.lower()
+    if suffix in (".xrsl", ".rsl") or (suffix != ".toml" and re.match(r"\s*[&|+(]", text)):
+        from jobferry.describe.xrsl.jobs import read_xrsl
+
+        return read_xrsl(text, str(path), base, notes)
+    if suffix != ".toml" and (text.startswith("#!") or suffix in (".sh", ".py")):
+        raise InputError(f"is a script, not a job file; to run it, write: -- ./{path.name}", str(path))
+    from jobferry.describe.toml import read_toml
+
+    return [read_toml(text, path)]
+
+
+def _files_left_behind(job: Job, base: Path) -> list[str]:
+    if job.chdir:
+        return []
+    return [
+        f"'{argument}' is a file here but not an input, so the job will not find it; add --input"
+        for argument in job.command[1:]
+        if not argument.startswith("/")
+        and os.path.isfile(base / argument)  # noqa: PTH113 - an argument may be too long for a path
+        and not any(entry.name == "." or Path(argument).is_relative_to(entry.name) for entry in job.inputs)
+        and not any(Path(argument) == Path(output.name) for output in job.outputs or ())
+    ]
+
+
+def require_inputs(jobs: Sequence[Job]) -> None:
+    """Raises InputError at the first local input that cannot be read."""
+    checked: set[str] = set()
+    for entry in (entry for job in jobs for form in job.forms for entry in form.inputs):
+        if entry.source is Source.LOCAL and entry.location not in checked:
+            checked.add(entry.location)
+            path = Path(entry.location)
+            try:
+                path.stat()
+            except OSError as error:
+                raise InputError(
+                    f"the input '{entry.name}' is missing: {path}: {error.strerror}", entry.origin
+                ) from None
+            if not (path.is_file() or path.is_dir()) or not os.access(path, os.R_OK):
+                raise InputError(f"the input '{entry.name}' is not a readable file or folder: {path}", entry.origin)

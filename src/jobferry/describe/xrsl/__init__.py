@@ -1,0 +1,1 @@
+"""xRSL, the job description language of NorduGrid."""

@@ -1,0 +1,43 @@
+"""The replica catalogue: logical names for data that already lies somewhere."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from jobferry.model.cluster import Cluster
+
+
+class Replica(Struct, frozen=True):
+    """A path on a cluster or, with no cluster, a URL."""
+
+    location: str
+    cluster: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cluster}:{self.location}" if self.cluster else self.location
+
+
+class Entry(Struct, frozen=True):
+    name: str
+    replicas: tuple[Replica, ...]
+    size_bytes: int | None = None
+    folder: bool = False
+
+
+Catalogue = Mapping[str, Entry]
+
+
+def nearest_replica(catalogue: Catalogue, wanted: str, cluster: Cluster) -> Replica | None:
+    """Where a job on this cluster gets NAME[/PATH]: in place if it can, else from a URL."""
+    name, _, path = wanted.partition("/")
+    if not (entry := catalogue.get(name)):
+        return None
+    for replica in entry.replicas:
+        if replica.cluster == cluster.name:
+            return Replica(f"{replica.location}/{path}", cluster.name) if path else replica
+    for replica in entry.replicas:
+        scheme = replica.location.partition(":")[0].lower()
+        if replica.cluster is None and scheme in cluster.url_schemes and (path or not entry.folder):
+            return Replica(f"{replica.location.rstrip('/')}/{quote(path)}") if path else replica
+    return None
