@@ -1,0 +1,119 @@
+"""Private HTCondor pools, from the folder that .ci/install-provider-servers fills."""
+
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from testbed.daemons import SEARCH_PATH, Daemons, free_port, until
+
+RELEASE = Path(os.environ.get("JOBFERRY_CONDOR_ROOT", "/opt/jobferry-condor")) / "usr"
+PROGRAMS = (str(RELEASE / "sbin" / "condor_master"), "setpriv", "ps")
+# HTCondor takes no jobs from root.
+_OWNER = pwd.getpwuid(os.getuid() or pwd.getpwnam("daemon").pw_uid)
+_AS_OWNER = [] if os.getuid() else [f"--reuid={_OWNER.pw_uid}", f"--regid={_OWNER.pw_gid}", "--clear-groups"]
+
+
+class CondorPool:
+    """One machine with a partitionable slot. Use it in a `with` block. `extra` adds configuration."""
+
+    def __init__(self, name: str, cpus: int = 4, extra: str = "") -> None:
+        self.name, self.cpus, self._extra = name, cpus, extra
+        self.folder = Path(tempfile.mkdtemp(prefix="jfcondor", dir="/tmp"))
+        self.address = f"127.0.0.1:{free_port()}"
+        self.environment = {
+            "PATH": f"{self.folder}/bin:{SEARCH_PATH}",
+            "CONDOR_CONFIG": str(self.folder / "condor_config"),
+        }
+        self.daemons = Daemons(self.folder, self.environment)
+
+    def run(self, *command: object, feed: str = "", check: bool = True) -> str:
+        arguments = ["setpriv", *_AS_OWNER, *map(str, command)]
+        done = subprocess.run(
+            arguments, input=feed, env=self.environment, cwd=self.folder, capture_output=True, text=True, timeout=60
+        )
+        if check and done.returncode:
+            raise RuntimeError(f"{arguments}: {done.stderr}")
+        return done.stdout
+
+    def submit(self, description: str, *options: str) -> None:
+        """Queue jobs that sleep; `description` ends with its own `queue` line."""
+        common = "executable = /bin/sleep\narguments = 1800\ntransfer_executable = false\nrequest_memory = 128\n"
+        self.run("condor_submit", *options, "-", feed=common + description)
+
+    def column(self, *command: str) -> list[str]:
+        return self.run(*command, check=False).split()
+
+    def __enter__(self) -> Self:
+        self.folder.chmod(0o755)
+        for name in ("bin", "log", "spool", "execute", "lock", "run"):
+            (self.folder / name).mkdir()
+        # Only HTCondor's own programs: the others in that folder need their own C library.
+        for program in (RELEASE / "bin").glob("condor_*"):
+            (self.folder / "bin" / program.name).symlink_to(program)
+        self._write_configuration()
+        for path in (self.folder, *self.folder.iterdir()):
+            os.chown(path, _OWNER.pw_uid, _OWNER.pw_gid)
+        self.daemons.start("setpriv", *_AS_OWNER, RELEASE / "sbin" / "condor_master", "-foreground")
+        try:
+            for kind in ("-startd", "-schedd"):
+                until(lambda kind=kind: self.column("condor_status", kind, "-af", "Name"), f"HTCondor's {kind[1:]}")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.daemons.stop_all()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write_configuration(self) -> None:
+        (self.folder / "condor_config").write_text(f"""\
+RELEASE_DIR = {RELEASE}
+LIBEXEC = {RELEASE}/libexec/condor
+LOCAL_DIR = {self.folder}
+LOCK = {self.folder}/lock
+RUN = {self.folder}/run
+CONDOR_IDS = {_OWNER.pw_uid}.{_OWNER.pw_gid}
+DAEMON_LIST = MASTER COLLECTOR NEGOTIATOR SCHEDD STARTD
+CONDOR_HOST = 127.0.0.1
+COLLECTOR_HOST = {self.address}
+COLLECTOR_NAME = {self.name}
+NETWORK_INTERFACE = 127.0.0.1
+BIND_ALL_INTERFACES = false
+ENABLE_IPV6 = false
+USE_SHARED_PORT = false
+CONDOR_DEVELOPERS = NONE
+CONDOR_DEVELOPERS_COLLECTOR = NONE
+MAIL = /bin/true
+SEC_DEFAULT_AUTHENTICATION = REQUIRED
+SEC_DEFAULT_AUTHENTICATION_METHODS = FS
+SEC_CLIENT_AUTHENTICATION_METHODS = FS
+SEC_PASSWORD_DIRECTORY = {self.folder}/run/passwords.d
+SEC_TOKEN_SYSTEM_DIRECTORY = {self.folder}/run/tokens.d
+COLLECTOR_BOOTSTRAP_SSL_CERTIFICATE = false
+ALLOW_READ = 127.0.0.1
+ALLOW_WRITE = 127.0.0.1
+ALLOW_DAEMON = 127.0.0.1
+ALLOW_NEGOTIATOR = 127.0.0.1
+ALLOW_ADMINISTRATOR = 127.0.0.1
+NUM_CPUS = {self.cpus}
+MEMORY = {self.cpus * 1024}
+START = true
+RUNBENCHMARKS = false
+STARTD_DETECT_GPUS =
+ENABLE_URL_TRANSFERS = false
+use FEATURE : PartitionableSlot
+BASE_CGROUP =
+MOUNT_UNDER_SCRATCH =
+NEGOTIATOR_INTERVAL = 1
+NEGOTIATOR_CYCLE_DELAY = 1
+NEGOTIATOR_MIN_INTERVAL = 1
+SCHEDD_INTERVAL = 1
+SCHEDD_MIN_INTERVAL = 1
+UPDATE_INTERVAL = 1
+{self._extra}
+""")
