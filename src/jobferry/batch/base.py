@@ -46,6 +46,8 @@ class Access(Struct, frozen=True):
     queues: tuple[str, ...] = ()  # Hidden queues are listed only when named here.
     spool: str = ""  # Of the embedded cluster, as is `cpus`.
     cpus: int | None = None
+    servers: tuple[str, ...] = ()  # The PBS server, or HTCondor's central managers, if not the default.
+    whole_site: bool = False  # For publishing: no one's own limits apply, and a partial answer is an error.
 
 
 class Surveyor(Protocol):

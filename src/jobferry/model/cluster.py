@@ -21,7 +21,10 @@ class Node(Struct, frozen=True, omit_defaults=True):
     disk_mb: int | None = None
     gpus: tuple[Gpus, ...] = ()
     architecture: str | None = None
-    opsys: str | None = None
+    opsys: str | None = None  # NAME or NAME-RELEASE.
+    sockets: int | None = None
+    cpu_model: str | None = None
+    virtual_memory_mb: int | None = None  # Memory and swap.
 
 
 class BatchJob(Struct, frozen=True, array_like=True, gc=False):
@@ -53,6 +56,7 @@ class Limits(Struct, frozen=True):
     min_gpus: int | None = None
     max_memory_mb: int | None = None
     max_memory_per_node_mb: int | None = None
+    default_cputime_s: int | None = None  # For the whole job.
 
 
 class Queue(Struct, frozen=True):
@@ -69,6 +73,13 @@ class Queue(Struct, frozen=True):
     limits: Limits = Limits()
     nodes: tuple[str, ...] | None = None  # Names in Cluster.nodes.
     architecture: str | None = None  # Where nodes are not listed.
+    takes_jobs: bool = True  # With `starts_jobs`, the two halves of `closed`.
+    starts_jobs: bool = True
+    priority: int | None = None
+    used_cpus: int | None = None  # By this queue's running jobs.
+    max_used_cpus: int | None = None
+    # Of a routing queue, whose limits and nodes are the widest of these. A job must still fit one of them.
+    destinations: tuple[str, ...] = ()
 
 
 class Quota(Struct, frozen=True):
@@ -97,3 +108,4 @@ class Cluster(Struct, frozen=True):
     benchmarks: dict[str, float] = field(default_factory=dict)
     url_schemes: tuple[str, ...] = ()  # Those it can move files by.
     error: str | None = None  # Why it could not be asked; it then has no queues.
+    flavour: str | None = None  # torque, openpbs or pbspro; lsf or openlava.

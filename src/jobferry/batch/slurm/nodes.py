@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from jobferry.batch.answers import unreadable
 from jobferry.batch.slurm import syntax
 from jobferry.model.cluster import Gpus, Node
 
@@ -26,7 +27,9 @@ def _node(fields: dict[str, str]) -> Node:
     def amount(key: str) -> int:
         return syntax.number(fields.get(key)) or 0
 
-    state = fields.get("State", "")
+    if "State" not in fields or syntax.number(fields.get("CPUTot")) is None:
+        raise unreadable("scontrol show node", f"{fields['NodeName']} has no state or no CPU count")
+    state = fields["State"]
     words = re.findall(r"[A-Z_]+", state) or [""]
     # Before 21.08, "*" stood for NOT_RESPONDING and "$" for MAINTENANCE.
     up = words[0] in _WORKING and _OUT_OF_SERVICE.isdisjoint(words) and not re.search(r"[*$]", state)
@@ -45,10 +48,13 @@ def _node(fields: dict[str, str]) -> Node:
         gpus=_gpus(fields, available),
         architecture=syntax.present(fields.get("Arch")),
         opsys="-".join(fields.get("OS", "").split()[:2]) or None,
+        sockets=amount("Sockets") or None,
     )
 
 
 def _gpus(fields: dict[str, str], available: bool) -> tuple[Gpus, ...]:
+    if "gpu" not in fields.get("Gres", ""):
+        return ()
     used = count_gpus(fields.get("GresUsed", ""))
     # Without types in GresUsed, or without GresUsed, only the total in use is known.
     untyped = used.pop(None, 0) if used else syntax.trackables(fields.get("AllocTRES")).get("gres/gpu", 0)

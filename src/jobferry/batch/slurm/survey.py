@@ -1,28 +1,38 @@
-"""The picture of a Slurm cluster, in one round trip."""
+"""The picture of a Slurm cluster: one user's in one round trip, or the whole site's."""
 
 import re
-from collections import Counter
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
+from jobferry.batch.answers import outputs, unreadable
 from jobferry.batch.base import Access, Result, Shell
 from jobferry.batch.slurm import accounts, syntax
 from jobferry.batch.slurm.accounts import Policy
 from jobferry.batch.slurm.nodes import parse_nodes
 from jobferry.batch.slurm.partitions import Partition, User
+from jobferry.batch.tally import Tally
 from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
+from jobferry.model.errors import ClusterError
 
 # No job names: they are free text, and other people's.
 _JOB_FORMAT = "%P|%t|%C|%l|%M|%u|%a|%q|%r"
+# No account either: without accounting, that is free text too.
+_SITE_JOB_FORMAT = "%P|%t|%C|%l|%M"
+_SITE_JOB = re.compile(r"([^|,]+)[^|]*\|([A-Z]+)\|(\d+)\|([^|]*)\|([^|]*)")
+_WAITING = frozenset({"PD", "RD", "RF", "RH", "RQ", "SE"})
 _NOT_ITS_TURN = re.compile(r"JobHeld|Dependency|BeginTime|JobArrayTaskLimit|.*requeued.held")
 
-COMMANDS = (
-    ["id", "-un"],
-    ["id", "-Gn"],
+_LAYOUT_COMMANDS = (
     syntax.command("scontrol", "show", "config"),
     syntax.command("scontrol", "-a", "-o", "show", "partition"),
     syntax.command("scontrol", "-a", "-o", "-d", "show", "node"),
+)
+SITE_COMMANDS = (*_LAYOUT_COMMANDS, syntax.command("squeue", "-a", "-h", "-r", "-o", _SITE_JOB_FORMAT))
+COMMANDS = (
+    ["id", "-un"],
+    ["id", "-Gn"],
+    *_LAYOUT_COMMANDS,
     syntax.command("squeue", "-a", "-h", "-r", "-o", _JOB_FORMAT),
     # Last, so that a silent accounting daemon costs only these answers.
     *accounts.COMMANDS,
@@ -36,30 +46,71 @@ class _MyJob(Struct):
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
-    return parse_survey(shell.run_all(COMMANDS), access)
+    return _survey_site(shell, access) if access.whole_site else parse_survey(shell.run_all(COMMANDS), access)
 
 
 def parse_survey(results: list[Result], access: Access) -> Cluster:
     name, groups, settings, partition_list, node_list, job_list, *accounting = results
-    config = dict(re.findall(r"^(\w+) *= *(.*?) *$", settings.output(), re.MULTILINE))
-    user = User(
-        name=name.stdout.strip(),
-        groups=frozenset(groups.stdout.split()),
+    config = _parse_config(settings.output())
+    user = _user(name.stdout.strip(), groups.stdout.split(), config, accounting, access)
+    partitions = _partitions(partition_list.output(), user, access)
+    jobs, mine = _parse_jobs(job_list.output(), user.name)
+    # PrivateData=nodes makes the node list fail; the partitions' own totals still serve.
+    return _cluster(access, config, partitions, node_list.stdout, jobs, mine)
+
+
+def _survey_site(shell: Shell, access: Access) -> Cluster:
+    settings, partition_list, node_list, job_list = outputs(shell, SITE_COMMANDS)
+    config = _parse_config(settings)
+    if "SLURM_VERSION" not in config:
+        raise unreadable("scontrol show config", settings)
+    jobs = _parse_site_jobs(job_list)
+    hidden = "jobs" in syntax.names(config.get("PrivateData"))
+    if hidden and not jobs and re.search(r" CPUAlloc=[1-9]", node_list):
+        raise ClusterError("PrivateData hides other people's jobs from this user; make it a Slurm operator")
+    qos_list = ""
+    # Of accounting's limits, only those of a partition's own QOS bind everyone.
+    if "limits" in config.get("AccountingStorageEnforce", "") and re.search(r" QoS=(?!N/A)", partition_list):
+        [qos_list] = outputs(shell, [accounts.COMMANDS[1]])
+    nobody = _user("", [], config, [Result(0), Result(0, qos_list), Result(0)], access)
+    return _cluster(access, config, _partitions(partition_list, nobody, access), node_list, jobs, None)
+
+
+def _parse_config(output: str) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+) *= *(.*?) *$", output, re.MULTILINE))
+
+
+def _user(name: str, groups: list[str], config: dict[str, str], accounting: list[Result], access: Access) -> User:
+    return User(
+        name=name,
+        groups=frozenset(groups),
         qos=access.qos,
         accounts=accounts.parse_accounts(accounting, config.get("ClusterName", ""), access),
         enforced=syntax.names(config.get("AccountingStorageEnforce")),
         release=tuple(map(int, re.findall(r"\d+", config.get("SLURM_VERSION", ""))[:2])),
     )
-    partitions = [
+
+
+def _partitions(output: str, user: User, access: Access) -> list[Partition]:
+    return [
         Partition(fields, user)
-        for fields in syntax.records(partition_list.output(), "PartitionName")
+        for fields in syntax.records(output, "PartitionName")
         if fields.get("Hidden") != "YES" or fields["PartitionName"] in access.queues
     ]
-    # PrivateData=nodes makes this one fail; the partitions' own totals still serve.
-    nodes, members = parse_nodes(node_list.stdout)
+
+
+def _cluster(
+    access: Access,
+    config: dict[str, str],
+    partitions: list[Partition],
+    node_list: str,
+    jobs: list[BatchJob],
+    mine: list[_MyJob] | None,
+) -> Cluster:
+    """`mine` is None when no one in particular asks."""
+    nodes, members = parse_nodes(node_list)
     by_name = {node.name: node for node in nodes}
-    jobs, mine = _parse_jobs(job_list.output(), user.name)
-    tally = Counter((job.queue, job.running) for job in jobs)
+    tally = Tally(jobs)
     queues = []
     for partition in partitions:
         own_nodes = [by_name[name] for name in members.get(partition.name, ())] if nodes else None
@@ -80,7 +131,7 @@ def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
     jobs, mine = [], []
     seconds = lru_cache(maxsize=None)(syntax.seconds)
     for partitions, state, cpus, limit, elapsed, owner, account, qos, reason in syntax.rows(output, 9):
-        running = state != "PD"
+        running = state not in _WAITING
         job = BatchJob(
             # A job that waits in several partitions is counted once.
             queue=partitions.partition(",")[0],
@@ -97,6 +148,21 @@ def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
     return jobs, mine
 
 
+def _parse_site_jobs(output: str) -> list[BatchJob]:
+    # Waiting jobs are much alike, so each distinct line is read and kept once.
+    @cache
+    def job(line: str) -> BatchJob:
+        if not (row := _SITE_JOB.fullmatch(line)):
+            raise unreadable("squeue", line)
+        partition, state, cpus, limit, elapsed = row.groups()
+        running = state not in _WAITING
+        return BatchJob(
+            partition, running, int(cpus), syntax.seconds(limit), syntax.seconds(elapsed) if running else None
+        )
+
+    return list(map(job, output.splitlines()))
+
+
 def _counted_by(policy: Policy, mine: list[_MyJob], partitions: list[Partition]) -> list[BatchJob]:
     if policy.scope == "account":
         return [entry.job for entry in mine if entry.account == policy.name]
@@ -107,44 +173,51 @@ def _counted_by(policy: Policy, mine: list[_MyJob], partitions: list[Partition])
 def _queue(
     partition: Partition,
     nodes: list[Node] | None,
-    tally: Counter[tuple[str, bool]],
-    mine: list[_MyJob],
+    tally: Tally,
+    mine: list[_MyJob] | None,
     partitions: list[Partition],
 ) -> Queue:
     free_cpus = None if nodes is None else sum(node.free_cpus for node in nodes)
     for limit in ("running", "user cpu"):
-        if free_cpus and (policy := partition.policy_for(limit)):
+        if free_cpus and mine is not None and (policy := partition.policy_for(limit)):
             running = [job for job in _counted_by(policy, mine, partitions) if job.running]
             if limit == "user cpu":
                 free_cpus = max(0, min(free_cpus, policy.limits[limit] - sum(job.cpus for job in running)))
             elif len(running) >= policy.limits[limit]:
                 free_cpus = 0
-    state = partition.fields.get("State", "UP")
+    if (state := partition.fields.get("State")) is None:
+        raise unreadable("scontrol show partition", f"{partition.name} has no state")
     needs_reservation = partition.fields.get("ReqResv") == "YES"
     return Queue(
         name=partition.name,
         closed=state.lower() if state != "UP" else "for reservations only" if needs_reservation else None,
-        authorised=partition.authorised(),
+        authorised=None if mine is None else partition.authorised(),
         default=partition.fields.get("Default") == "YES",
-        queued=tally[partition.name, False],
-        running=tally[partition.name, True],
+        queued=tally.waiting[partition.name],
+        running=tally.running[partition.name],
         cpus=syntax.number(partition.fields.get("TotalCPUs")),
         free_cpus=free_cpus,
         limits=partition.limits(),
         nodes=None if nodes is None else tuple(node.name for node in nodes),
+        takes_jobs=state in ("UP", "DOWN") and not needs_reservation,
+        starts_jobs=state in ("UP", "DRAIN"),
+        priority=syntax.number(partition.fields.get("PriorityTier")),
+        used_cpus=tally.used_cpus[partition.name],
     )
 
 
-def _quotas(partitions: list[Partition], mine: list[_MyJob], most_jobs: int | None, jobs: int) -> tuple[Quota, ...]:
+def _quotas(
+    partitions: list[Partition], mine: list[_MyJob] | None, most_jobs: int | None, jobs: int
+) -> tuple[Quota, ...]:
     sharing: dict[int, tuple[Policy, list[str]]] = {}
     for partition in partitions:
-        if policy := partition.policy_for("submitted"):
+        if mine is not None and (policy := partition.policy_for("submitted")):
             sharing.setdefault(id(policy), (policy, []))[1].append(partition.name)
     quotas = [
         Quota(
             f"{policy.scope} {policy.name}",
             policy.limits["submitted"],
-            len(_counted_by(policy, mine, partitions)),
+            len(_counted_by(policy, mine or [], partitions)),
             tuple(queues),
         )
         for policy, queues in sharing.values()

@@ -1,0 +1,32 @@
+"""Turning a command that failed, hung or printed nonsense into an error that names it."""
+
+import re
+from collections.abc import Sequence
+
+from jobferry.batch.base import Command, Result, Shell
+from jobferry.model.errors import ClusterError
+
+
+def output(command: Command, result: Result) -> str:
+    if result.status == 0:
+        return result.stdout
+    cause = result.complaint
+    if result.status is None:
+        cause = f"no answer in time ({cause})" if result.stderr.strip() else "no answer in time"
+    called = re.sub(r"^env( -u \w+)* | -attributes .*", "", " ".join(command))
+    raise ClusterError(f"{called}: {cause}")
+
+
+def outputs(shell: Shell, commands: Sequence[Command]) -> list[str]:
+    """In one round trip. Raises ClusterError for the first that failed."""
+    return list(map(output, commands, shell.run_all(commands)))
+
+
+def unreadable(command: str, text: str) -> ClusterError:
+    return ClusterError(f"{command} printed something unreadable: {text.strip()[:200]!r}")
+
+
+def whole_number(command: str, text: str) -> int:
+    if not re.fullmatch(r"-?[0-9]{1,20}", text):
+        raise unreadable(command, text)
+    return int(text)

@@ -1,0 +1,1 @@
+"""IBM LSF and OpenLava."""

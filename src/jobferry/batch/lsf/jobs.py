@@ -1,0 +1,96 @@
+"""Jobs, from two listings.
+
+The wide one has whole names and start times, but a job's name is printed there with its line breaks, so it can pose
+as further jobs. The narrow one cuts names too short for that, and so it alone says which jobs there are.
+"""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from functools import lru_cache
+
+from msgspec import Struct
+
+from jobferry.batch.answers import unreadable
+from jobferry.model.cluster import BatchJob
+
+CLOCK_FORMAT = "%Y/%m/%d-%H:%M:%S"
+_QUEUE_WIDTH = 10
+_STATE_COLUMN = 16
+_LONGEST_REMNANT = 30  # What follows a line break in a name: the rest of the name, and a date.
+_RUNNING = frozenset({"RUN", "UNKWN"})
+_FINISHED = frozenset({"DONE", "EXIT", "ZOMBI"})
+_ROW = re.compile(r"^(\d+) +(\S+) +([A-Z]{3,5}) +(\S+) +\S+(?: +(\S+)(.*))?", re.MULTILINE)
+_START = re.compile(r" (\d\d/\d\d-\d\d:\d\d:\d\d) +- *(?:\d+ *)?$")
+
+
+class _Detail(Struct, frozen=True, gc=False):
+    user: str
+    queue: str
+    cpus: int
+    elapsed_s: int | None
+
+
+def parse_jobs(narrow: str, wide: str, clock: str, limits_s: Mapping[str, int | None], user: str) -> list[BatchJob]:
+    """`limits_s` has every queue, with its default run limit. A waiting job's size is not listed, so it is 1."""
+    details = _parse_details(wide, clock)
+    queues: dict[str, list[str]] = {}
+    for name in sorted(limits_s, key=len):
+        queues.setdefault(name[:_QUEUE_WIDTH], []).append(name)
+    jobs = []
+    for line in _body(narrow).split("\n"):
+        row = _ROW.match(line)
+        if not row or row.start(3) < _STATE_COLUMN:
+            if len(line) > _LONGEST_REMNANT and not line.startswith(" "):
+                raise unreadable("bjobs", line)
+        elif (state := row[3]) not in _FINISHED:
+            running, candidates = state in _RUNNING, queues.get(row[4], [row[4]])
+            members = details.get((row[1], running, row[4][:_QUEUE_WIDTH]))
+            detail = members.pop() if members else _Detail(row[2], row[4], 1, None)
+            queue = detail.queue if detail.queue in candidates else candidates[0]
+            held = not running and state != "PEND"
+            jobs.append(
+                BatchJob(queue, running, detail.cpus, limits_s.get(queue), detail.elapsed_s, detail.user == user, held)
+            )
+    return jobs
+
+
+def _body(output: str) -> str:
+    heading, _, body = output.lstrip().partition("\n")
+    if heading and heading.split()[:4] != ["JOBID", "USER", "STAT", "QUEUE"]:
+        raise unreadable("bjobs", heading)
+    return body
+
+
+def _parse_details(wide: str, clock: str) -> dict[tuple[str, bool, str], list[_Detail]]:
+    """By id, whether it runs, and the queue as the narrow listing has it. Members of an array share their id."""
+    try:
+        now = datetime.strptime(clock.strip(), CLOCK_FORMAT)
+    except ValueError:
+        raise unreadable("date", clock) from None
+    details: dict[tuple[str, bool, str], list[_Detail]] = {}
+    for row in _ROW.finditer(_body(wide)):
+        job_id, user, state, queue, hosts, rest = row.groups("")
+        if state not in _FINISHED:
+            running = state in _RUNNING
+            start = _START.search(rest) if running else None
+            detail = _Detail(user, queue, _slots(hosts) if running else 1, _since(start[1], now) if start else None)
+            details.setdefault((job_id, running, queue[:_QUEUE_WIDTH]), []).append(detail)
+    return details
+
+
+def _slots(hosts: str) -> int:
+    """Of a list such as wn01:wn01 or 4*wn01:2*wn02."""
+    return sum(int(count[1]) if (count := re.match(r"(\d{1,6})\*", host)) else 1 for host in hosts.split(":"))
+
+
+@lru_cache(maxsize=4096)
+def _since(start: str, now: datetime) -> int | None:
+    """LSF prints no year."""
+    month, *rest = map(int, re.findall(r"\d+", start))
+    day, hour, minute, second = rest
+    try:
+        began = datetime(now.year - (month > now.month), month, day, hour, minute, second)
+    except ValueError:
+        return None
+    return max(0, int((now - began).total_seconds()))
