@@ -1,0 +1,1 @@
+"""The information provider: a Cluster and a site's configuration, as GLUE records."""

@@ -1,0 +1,84 @@
+"""A private OpenLDAP server with the GLUE schemas, laid out as a BDII's is."""
+
+import secrets
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from testbed.daemons import SEARCH_PATH, Daemons, free_port, listening, until
+
+PROGRAMS = ("slapd", "ldapadd", "ldapsearch", "ldapdelete", "ps")
+SCHEMAS = [
+    Path("/etc/ldap/schema") / f"{name}.schema"
+    for name in ("core", "Glue-CORE", "Glue-MDS", "Glue-CE", "Glue-CESEBind", "Glue-SE", "GLUE20")
+]
+SUFFIXES = ("o=grid", "o=glue")
+_MANAGER = "cn=manager,o=grid"
+_ROOTS = """\
+dn: o=grid
+objectClass: organization
+
+dn: mds-vo-name=local,o=grid
+objectClass: Mds
+
+dn: mds-vo-name=resource,o=grid
+objectClass: Mds
+
+dn: o=glue
+objectClass: organization
+
+dn: GLUE2GroupID=resource,o=glue
+objectClass: GLUE2Group
+"""
+
+
+class Directory:
+    """Use it in a `with` block."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="jfldap"))
+        self.port = free_port()
+        self.url = f"ldap://127.0.0.1:{self.port}"
+        self._password = secrets.token_hex()
+        self.daemons = Daemons(self.folder, {"PATH": SEARCH_PATH})
+
+    def _run(self, program: str, *arguments: str, feed: str = "") -> str:
+        command = [program, "-x", "-H", self.url, "-D", _MANAGER, "-w", self._password, *arguments]
+        done = subprocess.run(command, input=feed, capture_output=True, text=True, timeout=60)
+        if done.returncode:
+            raise RuntimeError(f"{program}: {done.stdout[-300:]}{done.stderr}")
+        return done.stdout
+
+    def add(self, ldif: str) -> None:
+        """Raises RuntimeError with the server's reason at the first entry that it refuses."""
+        self._run("ldapadd", feed=ldif)
+
+    def search(self, base: str, query: str = "(objectClass=*)") -> str:
+        return self._run("ldapsearch", "-LLL", "-o", "ldif-wrap=no", "-b", base, query)
+
+    def clear(self) -> None:
+        self._run("ldapdelete", "-r", *SUFFIXES)
+        self.add(_ROOTS)
+
+    def __enter__(self) -> Self:
+        lines = [f"include {schema}" for schema in SCHEMAS]
+        lines += ["modulepath /usr/lib/ldap", "moduleload back_mdb", "sizelimit unlimited"]
+        for suffix in SUFFIXES:
+            (self.folder / suffix).mkdir()
+            lines += ["database mdb", f"suffix {suffix}", f"directory {self.folder / suffix}", "dbnosync"]
+            lines += [f"rootdn {_MANAGER}", *([f"rootpw {self._password}"] if _MANAGER.endswith(suffix) else [])]
+        (self.folder / "slapd.conf").write_text("\n".join(lines) + "\n")
+        self.daemons.start("slapd", "-d", "none", "-f", "slapd.conf", "-h", self.url)
+        try:
+            until(lambda: listening(self.port), "slapd", timeout_s=20)
+            self.add(_ROOTS)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.daemons.stop_all()
+        shutil.rmtree(self.folder, ignore_errors=True)
