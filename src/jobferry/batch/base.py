@@ -67,7 +67,7 @@ class Handle(Struct, frozen=True):
         return f"{self.label}.jf-{self.token}"
 
 
-TOKEN_IN_NAME = re.compile(r"\.jf-([0-9a-f]{16})$")
+_TOKEN_IN_NAME = re.compile(r"\.jf-([0-9a-f]{16})$")
 
 
 class Request(Struct, frozen=True):
@@ -116,6 +116,14 @@ Observations = dict[str, dict[int, Observation]]
 
 EVERY_MEMBER = -1
 """The index of a row that speaks for each member that has no row of its own."""
+
+
+def note(observations: Observations, job_name: str, index: int, observation: Observation) -> None:
+    """A live job with no token is kept under its id: it may be ours, renamed by its user or the site."""
+    if token := _TOKEN_IN_NAME.search(job_name):
+        observations.setdefault(token[1], {})[index] = observation
+    elif observation.phase is not Phase.ENDED:
+        observations.setdefault(observation.batch_id, {})[index] = observation
 
 
 class Control(Protocol):

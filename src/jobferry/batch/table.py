@@ -5,7 +5,10 @@ from typing import cast
 
 from jobferry.batch.base import Control, Surveyor
 
-RUNS_JOBS = ("slurm", "local")
+SUBMIT_COMMANDS = {"slurm": "sbatch"}
+"""The systems that jobs can be sent to, and the command by which each is recognised."""
+
+RUNS_JOBS = (*SUBMIT_COMMANDS, "local")
 
 
 def surveyor(system: str) -> Surveyor:

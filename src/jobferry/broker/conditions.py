@@ -111,7 +111,8 @@ def unmet(requirements: tuple[Requirement, ...], target: Target) -> list[Rejecti
             if rejection := _CHECKS[requirement.attribute](requirement, target):
                 rejections.append(rejection)
         else:
-            rejections += min((unmet(option, target) for option in requirement.options), key=len)
+            nearest = min((unmet(option, target) for option in requirement.options), key=len)
+            rejections += nearest
     return rejections
 
 

@@ -178,6 +178,8 @@ def has_room(target: Target) -> Rejection | None:
     if not target.full:
         return None
     for allowance in target.allowances:
+        if allowance.used >= allowance.limit and allowance.complaint:
+            return Rejection(Reason.FULL, f"takes no more for now ({allowance.complaint})")
         if allowance.used >= allowance.limit:
             return Rejection(Reason.FULL, f"is full ({allowance.used} of {allowance.limit} jobs for {allowance.name})")
     return Rejection(Reason.FULL, f"is full ({target.queued} of {target.queue.max_queued} queued)")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from random import Random
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.broker.candidate import Candidate, candidate_for
 from jobferry.broker.conditions import named_clusters
@@ -107,6 +107,16 @@ class Broker:
             target.taken_gpus += step * candidate.resources.gpus
         for allowance in target.allowances:
             allowance.used += step
+
+    def picture_now(self, cluster: Cluster) -> Cluster:
+        """The cluster with the jobs placed so far counted in."""
+        targets = [target for target in self.targets if target.cluster is cluster]
+        used = {allowance.name: allowance.used for target in targets for allowance in target.allowances}
+        return structs.replace(
+            cluster,
+            queues=tuple(target.queue_now() for target in targets),
+            quotas=tuple(structs.replace(quota, used=used.get(quota.name, quota.used)) for quota in cluster.quotas),
+        )
 
     def verdicts(self, job: Job, refusals: Refusals | None = None) -> list[Verdict]:
         """Every queue's verdict as things stand, those that fit first."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import cached_property
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.broker.packing import NodeKind, kind_of
 from jobferry.model.cluster import Cluster, Node, Queue
@@ -15,6 +15,7 @@ class Allowance(Struct):
     name: str
     limit: int
     used: int
+    complaint: str = ""  # Where the cap is a guess, made from a refusal.
 
 
 class Target:
@@ -50,6 +51,10 @@ class Target:
     @cached_property
     def operating_systems(self) -> frozenset[str]:
         return frozenset(node.opsys for node in self.nodes if node.opsys)
+
+    def queue_now(self) -> Queue:
+        free_cpus = self.queue.free_cpus and max(0, self.queue.free_cpus - self.taken_cpus)
+        return structs.replace(self.queue, queued=self.queued, running=self.running, free_cpus=free_cpus)
 
     @property
     def full(self) -> bool:

@@ -125,7 +125,7 @@ def _job(draft: Draft) -> Job:
         raise InputError("an argument or variable is longer than the system's limit of 128 kB", draft.origin)
     return Job(
         name=draft.name or draft.default_name or draft.command[0].rpartition("/")[2],
-        command=draft.command,
+        command=_command(draft),
         resources=_resources(draft),
         requires=(
             *_one_of(Attribute.CLUSTER_NAME, draft.clusters),
@@ -146,6 +146,14 @@ def _job(draft: Draft) -> Job:
         grid_attributes=draft.grid_attributes,
         origin=draft.origin,
     )
+
+
+def _command(draft: Draft) -> tuple[str, ...]:
+    """Run in place, a program that would have been an input is the one in that folder."""
+    program, *arguments = draft.command or ()
+    if draft.chdir and any(entry.name == program for entry in draft.implied_inputs):
+        program = f"./{program}"
+    return (program, *arguments)
 
 
 def _one_of(attribute: Attribute, values: list[str] | None) -> tuple[Requirement, ...]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 CLOCK_BENCHMARK = "clock_mhz"
 DEFAULT_RERUNS = 3
+NEUTRAL_PRIORITY = 50
 
 
 class Reference(Struct, frozen=True):

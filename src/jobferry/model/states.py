@@ -24,3 +24,7 @@ class Cause(StrEnum):
     INTERRUPTED = "interrupted"
     LOST = "lost"
     REFUSED = "refused"
+
+
+DRY_RUN = "dry run"
+"""Starts the detail of a job that was placed, and cancelled in place of being sent."""

@@ -103,5 +103,9 @@ def format_megabytes(size_mb: int) -> str:
     return f"{size_mb // 1024} GB" if size_mb and size_mb % 1024 == 0 else f"{size_mb} MB"
 
 
+def and_more(first: str, others: int) -> str:
+    return f"{first} and {others} more" if others else first
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

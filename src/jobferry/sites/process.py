@@ -13,6 +13,8 @@ from typing import IO, Any
 
 from jobferry.model.errors import ClusterError
 
+_TAIL_BYTES = 100
+
 
 class Process(io.RawIOBase):
     """Talks through one pipe: its input if `feed` is None, else its output. The other streams are files.
@@ -23,6 +25,8 @@ class Process(io.RawIOBase):
     def __init__(self, command: Sequence[str], feed: bytes | None, timeout_s: float, patient: bool = False) -> None:
         self._timeout_s, self._patient = timeout_s, patient
         self._deadline = time.monotonic() + timeout_s
+        self._written = 0
+        self.last_read = b""
         self._resources = contextlib.ExitStack()
         # A file, since an ssh master that stays behind would hold a pipe open.
         self._stderr = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -53,6 +57,9 @@ class Process(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
+    def tell(self) -> int:
+        return self._written
+
     def _await_pipe(self) -> None:
         if self._patient:
             self._deadline = time.monotonic() + self._timeout_s
@@ -62,13 +69,16 @@ class Process(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         self._await_pipe()
-        return os.readv(self._pipe.fileno(), [buffer])
+        count = os.readv(self._pipe.fileno(), [buffer])
+        self.last_read = (self.last_read + bytes(buffer[max(0, count - _TAIL_BYTES) : count]))[-_TAIL_BYTES:]
+        return count
 
     def write(self, data: Any) -> int:
         rest = memoryview(data)
         while rest:
             self._await_pipe()
             rest = rest[os.write(self._pipe.fileno(), rest) :]
+        self._written += len(data)
         return len(data)
 
     def finish(self) -> int:

@@ -10,7 +10,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from typing import BinaryIO, Protocol, cast
+from typing import BinaryIO, Protocol
 
 from jobferry.batch.base import Command, Result
 from jobferry.model.errors import ClusterError
@@ -52,14 +52,18 @@ class Shell:
     def run(self, command: Command) -> Result:
         return self.run_all([command])[0]
 
-    def run_all(self, commands: Sequence[Command]) -> list[Result]:
-        """Run in order, in one round trip, under one deadline. Raises ClusterError if none began."""
+    def run_all(self, commands: Sequence[Command], patient: bool = False) -> list[Result]:
+        """Run in order, in one round trip. Raises ClusterError if none began.
+
+        There is one deadline for all or, with `patient`, one for each silence.
+        """
         mark, script = self._script(commands, "</dev/null")
         chunks = []
-        with Process(self._route.command(["sh"]), script, self._timeout_s) as process:
+        with Process(self._route.command(["sh"]), script, self._timeout_s, patient) as process:
             with contextlib.suppress(TimeoutError):
                 while chunk := process.read(_BUFFER_BYTES):
                     chunks.append(chunk)
+                process.finish()  # Messages may arrive after the output has ended.
             return self._results(mark, len(commands), b"".join(chunks), process.stderr())
 
     def upload(self, command: Command, write: Callable[[BinaryIO], None]) -> Result:
@@ -68,26 +72,29 @@ class Shell:
         # dd, unlike sh itself, reads no further than the script.
         reader = ["sh", "-c", f'eval "$(dd bs=1 count={len(script)} 2>/dev/null)"']
         with Process(self._route.command(reader), None, self._timeout_s, patient=True) as process:
+            stream = io.BufferedWriter(process, _BUFFER_BYTES)
             with contextlib.suppress(TimeoutError):
                 with contextlib.suppress(BrokenPipeError):
-                    process.write(script)
-                    write(cast(BinaryIO, process))
+                    stream.write(script)
+                    write(stream)
+                    stream.flush()
                 process.finish()
             return self._results(mark, 1, process.stdout(), process.stderr())[0]
 
     def download(self, command: Command, read: Callable[[BinaryIO], None]) -> Result:
         """Give a command's output to `read`. The result holds only its status and messages."""
         mark, script = self._script([command], "</dev/null")
-        opening, tail = f"{mark}<\n".encode(), b""
+        opening, begun = f"{mark}<\n".encode(), False
         with Process(self._route.command(["sh"]), script, self._timeout_s, patient=True) as process:
             stream = io.BufferedReader(process, _BUFFER_BYTES)
             with contextlib.suppress(TimeoutError):
-                if opening in stream:
-                    tail = opening
+                if begun := opening in stream:
                     read(stream)
-                    while chunk := stream.read1():
-                        tail = opening + (tail + chunk)[-100:]
-            [result] = self._results(mark, 1, tail, process.stderr())
+                while stream.read1():
+                    pass
+                process.finish()
+            ending = opening + process.last_read.replace(opening, b"") if begun else b""
+            [result] = self._results(mark, 1, ending, process.stderr())
         return Result(result.status, stderr=result.stderr)
 
     def _script(self, commands: Sequence[Command], redirection: str) -> tuple[str, bytes]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from jobferry.batch.base import (
     EVERY_MEMBER,
-    TOKEN_IN_NAME,
     Access,
     Command,
     Ending,
@@ -16,13 +15,13 @@ from jobferry.batch.base import (
     Phase,
     Refusal,
     Request,
+    note,
 )
 from jobferry.batch.slurm import syntax
-from jobferry.model.job import Resources, Wishes
+from jobferry.model.job import NEUTRAL_PRIORITY, Resources, Wishes
 
 INDEX_VARIABLE = "SLURM_ARRAY_TASK_ID"
 
-_NEUTRAL_PRIORITY = 50
 _MAIL_TYPES = {"b": "BEGIN", "e": "END,FAIL", "c": "FAIL"}
 _ENDINGS = {
     "COMPLETED": Ending.COMPLETED,
@@ -117,8 +116,8 @@ def _wish_options(request: Request) -> Iterator[str]:
     wishes = request.wishes
     if request.delay_s:
         yield f"--begin=now+{request.delay_s}"
-    if wishes.priority is not None and wishes.priority < _NEUTRAL_PRIORITY:
-        yield f"--nice={_NEUTRAL_PRIORITY - wishes.priority}"
+    if wishes.priority is not None and wishes.priority < NEUTRAL_PRIORITY:
+        yield f"--nice={NEUTRAL_PRIORITY - wishes.priority}"
     if events := {_MAIL_TYPES[flag] for notice in wishes.notices for flag in notice.flags if flag in _MAIL_TYPES}:
         yield f"--mail-type={','.join(sorted(events))}"
         yield f"--mail-user={','.join(address for notice in wishes.notices for address in notice.addresses)}"
@@ -126,8 +125,8 @@ def _wish_options(request: Request) -> Iterator[str]:
 
 def unhonoured(wishes: Wishes) -> list[str]:
     notes = []
-    if wishes.priority is not None and wishes.priority > _NEUTRAL_PRIORITY:
-        notes.append(f"priority: Slurm lets users lower it, but not raise it above {_NEUTRAL_PRIORITY}")
+    if wishes.priority is not None and wishes.priority > NEUTRAL_PRIORITY:
+        notes.append(f"priority: Slurm lets users lower it, but not raise it above {NEUTRAL_PRIORITY}")
     if others := sorted({flag for notice in wishes.notices for flag in notice.flags} - set(_MAIL_TYPES)):
         notes.append(f"notify: Slurm sends no mail for the flags {''.join(others)}")
     if len({notice.flags for notice in wishes.notices}) > 1:
@@ -159,11 +158,10 @@ def history_command(batch_ids: Sequence[str]) -> Command | None:
 def parse_status(output: str) -> Observations:
     observations: Observations = {}
     for job_id, state, reason, name in syntax.rows(output, 4):
-        if token := TOKEN_IN_NAME.search(name):
-            batch_id, _, index = job_id.partition("_")
-            observation = _observation(batch_id, state.partition(" ")[0], syntax.present(reason) or "")
-            # Members that never started share one row, with a range or nothing for an index.
-            observations.setdefault(token[1], {})[int(index) if index.isdecimal() else EVERY_MEMBER] = observation
+        batch_id, _, index = job_id.partition("_")
+        observation = _observation(batch_id, state.partition(" ")[0], syntax.present(reason) or "")
+        # Members that never started share one row, with a range or nothing for an index.
+        note(observations, name, int(index) if index.isdecimal() else EVERY_MEMBER, observation)
     return observations
 
 

@@ -1,0 +1,3 @@
+from jobferry.cli.main import main
+
+main(prog_name="jobferry")

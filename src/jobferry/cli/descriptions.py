@@ -1,0 +1,134 @@
+"""Descriptions and plans as `check` and `plan` show them."""
+
+import shlex
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from jobferry.cli.output import print_table, printable, say
+from jobferry.model.job import Input, Job, Source
+from jobferry.model.units import format_duration, format_megabytes
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.submitting import Planned
+
+
+def _source(entry: Input) -> str:
+    return f"rc:{entry.location}" if entry.source is Source.CATALOGUE else entry.location
+
+
+def description_json(job: Job) -> dict[str, object]:
+    resources = job.resources
+    return {
+        "name": job.name,
+        "command": job.command,
+        **{key: getattr(resources, key) for key in ("cpus", "nodes", "tasks", "gpus", "gpu_type", "memory_mb")},
+        "walltime_s": resources.walltime_s,
+        "cputime_s": resources.cputime_s,
+        "requires": [str(requirement) for requirement in job.requires],
+        "inputs": [{"name": e.name, "source": _source(e), "executable": e.executable} for e in job.inputs],
+        "outputs": None if job.outputs is None else [{"name": o.name, "url": o.url} for o in job.outputs],
+        "stdin": job.streams.stdin,
+        "stdout": job.streams.stdout,
+        "stderr": job.streams.stderr,
+        "env": dict(job.environment),
+        "chdir": job.chdir,
+        "retries": job.retries,
+        "grid_only": [name for name, _ in job.grid_attributes],
+        "only_on": job.only_on,
+        "alternatives": [description_json(form) for form in job.alternatives],
+    }
+
+
+def _facts(job: Job) -> dict[str, object]:
+    resources, wishes = job.resources, job.wishes
+    outputs = [f"{o.name} to {o.url}" if o.url else "@" * o.listing + o.name for o in job.outputs or ()]
+    return {
+        "command": shlex.join(job.command),
+        "cpus": resources.cpus,
+        "nodes": resources.nodes,
+        "tasks": resources.tasks,
+        "memory": resources.memory_mb and format_megabytes(resources.memory_mb),
+        "gpus": resources.gpus and f"{resources.gpus} {resources.gpu_type or ''}".strip(),
+        "time": resources.walltime_s and format_duration(resources.walltime_s),
+        "cpu time": resources.cputime_s and format_duration(resources.cputime_s),
+        "scaled time": [
+            f"{format_duration(r.seconds)} where {r.benchmark} is {r.score:g}" for r in resources.references
+        ],
+        "exclusive": resources.exclusive and "yes",
+        "requires": [str(requirement) for requirement in job.requires],
+        "folder": job.chdir,
+        "inputs": [f"{entry.name} from {_source(entry)}" for entry in job.inputs],
+        "outputs": "all that the job makes" if job.outputs is None else outputs,
+        **{stream: getattr(job.streams, stream) for stream in ("stdin", "stdout", "stderr")},
+        "env": [f"{name}={value}" for name, value in job.environment],
+        "retries": job.retries,
+        "priority": wishes.priority,
+        "not before": wishes.start_at and datetime.fromtimestamp(wishes.start_at).isoformat(" "),
+        "notify": [f"{notice.flags} {' '.join(notice.addresses)}" for notice in wishes.notices],
+        "directives": list(wishes.directives),
+        "log folder": job.log_folder,
+        "dry run": job.dry_run and "yes",
+        "grid only": [f"{name} {value}" for name, value in job.grid_attributes],
+    }
+
+
+def print_description(job: Job) -> None:
+    """Of a further form, only what differs."""
+    lines = [job.name + (f" ({job.origin})" if job.origin else "")]
+    shared = _facts(job)
+    for form in job.forms:
+        if form is not job:
+            lines.append(f"  on {form.only_on}:" if form.only_on else "  or else:")
+        for key, value in (shared if form is job else _facts(form)).items():
+            if value if form is job else value != shared[key]:
+                for number, item in enumerate(value if isinstance(value, list) and value else [value or "-"]):
+                    lines.append(f"{'  ' if form is job else '    '}{'' if number else key:12}{item}")
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _reason(entry: "Planned") -> str:
+    if entry.placement.candidate:
+        return entry.placement.reason
+    return ("held until there is room. " if entry.placement.held else "no cluster found. ") + entry.placement.reason
+
+
+def plan_json(entry: "Planned") -> dict[str, object]:
+    candidate = entry.placement.candidate
+    shown: dict[str, object] = {
+        "name": entry.job.name,
+        "cluster": candidate and candidate.target.cluster.name,
+        "queue": candidate and candidate.target.queue.name,
+        "expected_wait_s": None,
+        "reason": _reason(entry),
+        "held": entry.placement.held,
+    }
+    if entry.verdicts is not None:
+        shown["verdicts"] = [
+            {
+                "cluster": verdict.cluster,
+                "queue": verdict.queue,
+                "fits": not verdict.rejections,
+                "reasons": [rejection.reason for rejection in verdict.rejections],
+                "detail": verdict.text,
+            }
+            for verdict in entry.verdicts
+        ]
+    return shown
+
+
+def print_plan(planned: "Sequence[Planned]") -> None:
+    rows = [
+        (number, entry.job.name, (c := entry.placement.candidate) and c.target.label, " ".join(_reason(entry).split()))
+        for number, entry in enumerate(planned, 1)
+    ]
+    if planned[0].verdicts is None:
+        print_table(["JOB", "NAME", "QUEUE", "REASON"], rows)
+        return
+    for (number, name, label, reason), entry in zip(rows, planned, strict=True):
+        say(f"{number} {printable(name)}: {f'{label}, ' if label else ''}{reason}")
+        width = max((len(verdict.label) for verdict in entry.verdicts or ()), default=0)
+        for verdict in entry.verdicts or ():
+            say(f"  {'*' if verdict.label == label else ' '} {verdict.label:{width}}  {verdict.text}")

@@ -1,0 +1,63 @@
+"""The `jobferry` command."""
+
+import gc
+import sys
+from typing import Any
+
+import click
+
+from jobferry.cli import clusters, following, replicas, results, sending
+from jobferry.cli.output import tell
+from jobferry.model.errors import JobferryError
+
+INTERRUPTED_STATUS = 130
+
+
+class _Jobferry(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except JobferryError as error:
+            tell(f"jobferry: {error}")
+            sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED_STATUS)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            tell(f"jobferry: {error}")
+            sys.exit(1)
+
+
+@click.group(
+    cls=_Jobferry,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    commands=[
+        sending.run,
+        sending.submit,
+        sending.plan,
+        sending.check,
+        following.status,
+        following.wait,
+        following.logs,
+        results.fetch,
+        following.cancel,
+        following.retry,
+        results.clean,
+        clusters.clusters,
+        replicas.replicas,
+    ],
+)
+@click.version_option(package_name="jobferry")
+def main() -> None:
+    """Describe a job once; it runs on whichever of your clusters has room.
+
+    \b
+    jobferry run -- python -c 'print(6 * 7)'    runs on this machine
+    jobferry clusters add ALIAS                 adds a cluster that ssh reaches
+    """
+    # Large requests make many objects and few cycles; the default setting spends a third of the time looking.
+    gc.set_threshold(100_000)

@@ -1,0 +1,55 @@
+"""Reading a job's output and errors from its cluster, as they grow."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from jobferry.dispatch.workspace import Workspace
+from jobferry.journal.files import load_fetched
+from jobferry.journal.jobs import JobRecord
+from jobferry.journal.parcels import load_parcels
+from jobferry.model.errors import JobferryError
+
+STREAMS = ("stdout", "stderr")
+_CHUNK_BYTES = 4 * 2**20
+
+
+def require_logs(workspace: Workspace, records: Sequence[JobRecord]) -> None:
+    """Raises JobferryError if they were all cleaned away."""
+    if all(record.cleaned for record in records):
+        copies = load_fetched(workspace.journal, records[0].submission, records[0].number)
+        where = next((f"; it was fetched to {path}" for path in copies if path.name == "stdout"), "")
+        raise JobferryError(f"the output of {records[0].id} was cleaned from the cluster{where}")
+
+
+class LogReader:
+    """Each call goes on where the last one stopped; a new attempt starts from the top."""
+
+    def __init__(self, workspace: Workspace, streams: tuple[str, ...] = STREAMS) -> None:
+        self._workspace, self._streams = workspace, streams
+        self._read: dict[str, int] = {}
+
+    def texts(self, record: JobRecord) -> dict[str, str]:
+        chunks = list(self.news(record))
+        return {
+            wanted: b"".join(chunk for stream, chunk in chunks if stream == wanted).decode(errors="replace")
+            for wanted in self._streams
+        }
+
+    def news(self, record: JobRecord) -> Iterator[tuple[str, bytes]]:
+        """Pairs of a stream's name and its next bytes. Raises ClusterError."""
+        if not record.host:
+            return
+        folder = load_parcels(self._workspace.journal, record.submission)[record.parcel].folder
+        shell = self._workspace.site(record.cluster).shell
+        unread = {stream: f"{folder}/jobs/{record.number}/{stream}" for stream in self._streams}
+        while unread:
+            commands = [
+                ["jf_read", path, str(self._read.get(path, 0) + 1), str(_CHUNK_BYTES)] for path in unread.values()
+            ]
+            for (stream, path), result in zip(list(unread.items()), shell.run_all(commands, patient=True), strict=True):
+                chunk = os.fsencode(result.output())
+                self._read[path] = self._read.get(path, 0) + len(chunk)
+                if len(chunk) < _CHUNK_BYTES:
+                    del unread[stream]
+                if chunk:
+                    yield stream, chunk

@@ -1,0 +1,81 @@
+"""Which of the files in a job's folder are its results, and their names here. No I/O."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, field
+
+from jobferry.dispatch.freezing import Snapshots
+from jobferry.model.job import Job, Source
+from jobferry.model.patterns import covers, fixed_start
+
+
+class Listing(Struct):
+    """Names below one folder. A linked folder is not looked into."""
+
+    files: list[str] = field(default_factory=list)
+    linked_folders: list[str] = field(default_factory=list)
+    newer_than_inputs: set[str] = field(default_factory=set)
+
+    def below(self, folder: str) -> "Listing":
+        def inner(names: Sequence[str] | set[str]) -> Iterator[str]:
+            return (name.removeprefix(f"{folder}/") for name in names if name.startswith(f"{folder}/"))
+
+        return Listing([*inner(self.files)], [*inner(self.linked_folders)], {*inner(self.newer_than_inputs)})
+
+
+def parse_listings(output: str, depth: int) -> dict[str, Listing]:
+    """The output of jf_list, divided by the first `depth` parts of each name."""
+    listings: dict[str, Listing] = {}
+    section = 0
+    for name in output.split("\0"):
+        parts = name.removeprefix("./").split("/")
+        if not name:
+            section += 1
+        elif len(parts) > depth and ".." not in parts and "" not in parts:
+            listing = listings.setdefault("/".join(parts[:depth]), Listing())
+            inner = "/".join(parts[depth:])
+            (listing.files.append, listing.linked_folders.append, listing.newer_than_inputs.add)[min(section, 2)](inner)
+    return listings
+
+
+def roots_in_place(job: Job) -> list[str]:
+    """Where to look in an existing folder, which may be huge."""
+    starts = [fixed_start(output.name) if output.pattern else output.name for output in job.outputs or ()]
+    return ["." if start == "." else f"./{start}" for start in dict.fromkeys([*starts, *_stream_names(job)])]
+
+
+def _stream_names(job: Job) -> list[str]:
+    return [name for name in (job.streams.stdout, job.streams.stderr) if name]
+
+
+def results_in(work: Listing, job: Job, snapshots: Snapshots, succeeded: bool, everything: bool) -> list[str]:
+    """Names in the job's folder. After a failure, outputs meant for a URL come too, as they may not have got there."""
+    outputs = [output for output in job.outputs or () if not output.listing and not (output.url and succeeded)]
+    names = dict.fromkeys(name for name in _stream_names(job) if name in work.files)
+    if not job.chdir and (everything or job.outputs is None or any(output.name == "." for output in outputs)):
+        staged = _staged_names(job, snapshots)
+        names |= dict.fromkeys(name for name in work.files if name not in staged or name in work.newer_than_inputs)
+        outputs = [output for output in outputs if output.name != "."]
+    for output in outputs:
+        for name in (*work.files, *work.linked_folders):
+            if covers(output.name, name) if output.pattern else _within(name, output.name):
+                names[name] = None
+        if not output.pattern and any(_within(output.name, link) for link in work.linked_folders):
+            names[output.name] = None
+    return list(names)
+
+
+def _within(name: str, folder: str) -> bool:
+    return folder in (".", name) or name.startswith(f"{folder}/")
+
+
+def _staged_names(job: Job, snapshots: Snapshots) -> set[str]:
+    names = set()
+    for entry in job.inputs:
+        names.add(entry.name)
+        if entry.source is Source.LOCAL:
+            snapshot = snapshots.all[snapshots.number_of(job, entry)]
+            prefix = "" if entry.name == "." else f"{entry.name}/"
+            names |= {prefix + os.fsdecode(path) for path in (*snapshot.folders, *(f.path for f in snapshot.files))}
+    return names

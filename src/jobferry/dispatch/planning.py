@@ -1,0 +1,174 @@
+"""Getting the picture of the clusters, and a broker for some jobs."""
+
+import time
+from collections.abc import Iterable, Sequence
+from random import Random
+
+import msgspec
+from msgspec import Struct, structs
+
+from jobferry.broker.conditions import named_clusters
+from jobferry.broker.placing import Broker, Placement
+from jobferry.broker.policies import policy_named
+from jobferry.dispatch.workspace import Workspace
+from jobferry.journal import answers
+from jobferry.journal.answers import Answer
+from jobferry.journal.files import load_catalogue
+from jobferry.model.cluster import Cluster
+from jobferry.model.errors import ClusterError, InputError, suggestion
+from jobferry.model.job import Attribute, Condition, Job, Source, conditions_in
+from jobferry.model.replicas import Catalogue
+from jobferry.sites.settings import LOCAL
+from jobferry.sites.site import Site, Survey, side_by_side
+
+_SURVEY = "survey"
+_OLDEST_PICTURE_INTERVALS = 3
+
+
+class _Saved(Struct):
+    settings: str  # A picture taken under other settings is not reused.
+    survey: Survey
+
+
+def survey_clusters(workspace: Workspace, names: Iterable[str]) -> list[Survey]:
+    """Side by side. A cluster that cannot be asked comes back with its error."""
+    sites = [workspace.site(name) for name in names]
+    found = {site.name: saved for site in sites if (saved := _saved_survey(workspace, site))}
+    asking, asked_at = [site for site in sites if site.name not in found], time.time()
+    for site, answer in zip(asking, side_by_side(asking, Site.survey), strict=True):
+        if isinstance(answer, ClusterError):
+            answer = Survey(Cluster(site.name, site.settings.system, error=str(answer)))
+        else:
+            save_survey(workspace, answer, asked_at)
+        found[site.name] = answer
+    return [found[site.name] for site in sites]
+
+
+def _saved_survey(workspace: Workspace, site: Site) -> Survey | None:
+    interval_s = site.settings.poll_interval
+    if not interval_s or answers.take_turn(workspace.journal, site.name, _SURVEY, interval_s):
+        return None
+    answer = answers.last_answer(workspace.journal, site.name, _SURVEY)
+    if not answer or time.time() - answer.answered_at > _OLDEST_PICTURE_INTERVALS * interval_s:
+        return None
+    try:
+        saved = msgspec.json.decode(answer.body, type=_Saved)
+    except msgspec.ValidationError:  # Another release saved it.
+        return None
+    return saved.survey if saved.settings == repr(site.settings) else None
+
+
+def save_survey(workspace: Workspace, survey: Survey, asked_at: float | None = None) -> None:
+    """Keep it for other processes, where the cluster has a poll_interval. By default it stays as old as it was."""
+    site = workspace.site(survey.cluster.name)
+    if site.settings.poll_interval and not survey.cluster.error:
+        earlier = answers.last_answer(workspace.journal, site.name, _SURVEY)
+        body = msgspec.json.encode(_Saved(repr(site.settings), survey))
+        answered_at = asked_at or (earlier.answered_at if earlier else 0)
+        answers.save_answer(workspace.journal, site.name, _SURVEY, Answer(answered_at, body))
+
+
+class Planner:
+    """`picture` stands in for the configured clusters, which are then not asked."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        jobs: Sequence[Job],
+        policy: str | None,
+        seed: int | None,
+        picture: Sequence[Cluster] | None = None,
+    ) -> None:
+        chooser = policy_named(policy)
+        self.catalogue = _catalogue_for(workspace, jobs)
+        by_default = list(workspace.configured) or [LOCAL]
+        if picture is None:
+            self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default))
+        else:
+            self.surveys = [Survey(cluster) for cluster in picture]
+        on_request = () if picture is not None or LOCAL in by_default else (LOCAL,)
+        clusters = [survey.cluster for survey in self.surveys]
+        self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request)
+        for cluster in clusters:
+            if cluster.error:
+                workspace.tell(f"{cluster.name} is left out: {cluster.error}")
+
+
+def _clusters_for(jobs: Sequence[Job], by_default: list[str]) -> list[str]:
+    """A cluster that no job may use is not asked."""
+    wanted: set[str] = set()
+    for requires in {form.requires for job in jobs for form in job.forms}:
+        pinned = {c.value for c in requires if isinstance(c, Condition) and c.attribute is Attribute.CLUSTER_NAME}
+        wanted |= (pinned if pinned.issubset([*by_default, LOCAL]) else set()) or set(by_default)
+        wanted |= named_clusters(requires) & {LOCAL}
+    return [name for name in dict.fromkeys([*by_default, LOCAL]) if name in wanted]
+
+
+def _catalogue_for(workspace: Workspace, jobs: Sequence[Job]) -> Catalogue:
+    entries = (entry for job in jobs for form in job.forms for entry in form.inputs)
+    return load_catalogue(workspace.journal) if any(entry.source is Source.CATALOGUE for entry in entries) else {}
+
+
+def check_names(workspace: Workspace, jobs: Sequence[Job], picture: Sequence[Cluster] | None = None) -> None:
+    """Raises InputError for a cluster or catalogue entry that does not exist."""
+    catalogue = _catalogue_for(workspace, jobs)
+    for job in jobs:
+        for form in job.forms:
+            for entry in form.inputs:
+                if entry.source is Source.CATALOGUE and (name := entry.location.partition("/")[0]) not in catalogue:
+                    advice = suggestion(name, catalogue) or "; add it with: jobferry replicas add"
+                    raise InputError(f"the replica catalogue has no entry '{name}'{advice}", entry.origin)
+            if picture is None:
+                for condition in conditions_in(form.requires):
+                    if condition.attribute is Attribute.CLUSTER_NAME:
+                        workspace.named_site(condition.value, job.origin)
+                if form.only_on and form.only_on not in (*workspace.configured, LOCAL):
+                    advice = suggestion(form.only_on, workspace.configured)
+                    workspace.tell(f"{job.origin}: [on.{form.only_on}] is not used: there is no such cluster{advice}")
+
+
+def pin_folders(workspace: Workspace, jobs: Sequence[Job]) -> list[Job]:
+    """Tie each job that runs in place to the cluster that has its folder, and make the path absolute."""
+    found: dict[tuple[str, str], str] = {}
+
+    def pinned(form: Job) -> Job:
+        if not form.chdir:
+            return form
+        key = (cluster := _home_of(workspace, form), form.chdir)
+        if key not in found:
+            try:
+                place = workspace.named_site(cluster, form.origin).find(form.chdir)
+            except ClusterError as error:
+                raise ClusterError(f"{cluster} could not be asked: {error}") from None
+            if not place or not place.folder:
+                raise InputError(f"chdir: there is no folder {form.chdir} on {cluster}", form.origin)
+            found[key] = place.path
+        requires = dict.fromkeys([Condition(Attribute.CLUSTER_NAME, "=", cluster), *form.requires])
+        return structs.replace(form, chdir=found[key], requires=tuple(requires))
+
+    return [
+        structs.replace(pinned(job), alternatives=tuple(map(pinned, job.alternatives)))
+        if any(form.chdir for form in job.forms)
+        else job
+        for job in jobs
+    ]
+
+
+def _home_of(workspace: Workspace, job: Job) -> str:
+    named = {c.value for c in conditions_in(job.requires) if c.attribute is Attribute.CLUSTER_NAME}
+    here = {name for name, settings in workspace.configured.items() if not settings.ssh}
+    choices = {job.only_on} if job.only_on else named or here or set(workspace.configured) or {LOCAL}
+    if len(choices) > 1:
+        raise InputError(f"chdir: say whose folder it is, as in {min(choices)}:{job.chdir}", job.origin)
+    return choices.pop()
+
+
+def unhonoured(workspace: Workspace, job: Job, placement: Placement) -> list[str]:
+    """A sentence for each part of the description that will have no effect where the job goes."""
+    if not (candidate := placement.candidate):
+        return []
+    cluster, form = candidate.target.cluster, job.forms[candidate.form]
+    notes = [f"{name}: only a grid service acts on it" for name, _ in form.grid_attributes]
+    if cluster.name in (*workspace.configured, LOCAL):
+        notes += workspace.site(cluster.name).control.unhonoured(form.wishes)
+    return [f"{cluster.name} cannot honour {note}." for note in notes]

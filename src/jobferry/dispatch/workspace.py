@@ -1,0 +1,108 @@
+"""The journal and the clusters, as one command uses them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from jobferry import folders
+from jobferry.journal.database import Journal
+from jobferry.journal.jobs import JobRecord, load_jobs
+from jobferry.journal.submissions import Submission, find_submission, list_submissions, load_template
+from jobferry.model.errors import ClusterError, InputError, suggestion
+
+if TYPE_CHECKING:
+    from jobferry.model.job import Job
+    from jobferry.sites.settings import ClusterSettings
+    from jobferry.sites.site import Site
+
+
+class Selection(Struct, frozen=True):
+    """A whole submission, or some of its jobs."""
+
+    submission: Submission
+    numbers: frozenset[int] | None = None
+
+
+class Workspace:
+    """`tell` takes messages for the user; each is passed on once."""
+
+    def __init__(self, tell: Callable[[str], None] = lambda message: None) -> None:
+        self._tell = tell
+        self._told: set[str] = set()
+        self._sites: dict[str, Site] = {}
+        self._templates: dict[tuple[int, int], Job] = {}
+
+    def tell(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            self._tell(message)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(folders.state_folder())
+
+    @cached_property
+    def configured(self) -> "dict[str, ClusterSettings]":
+        from jobferry.sites.settings import load_settings
+
+        return load_settings(folders.clusters_file())
+
+    def site(self, name: str) -> "Site":
+        """Raises ClusterError for one that is not configured any more."""
+        from jobferry.sites.settings import LOCAL, ClusterSettings
+        from jobferry.sites.site import Site
+
+        if name not in self._sites:
+            if name != LOCAL and name not in self.configured:
+                raise ClusterError(f"is no longer in {folders.clusters_file()}")
+            self._sites[name] = Site(self.configured.get(name) or ClusterSettings(LOCAL, LOCAL))
+        return self._sites[name]
+
+    def named_site(self, name: str, origin: str = "") -> "Site":
+        """For a name that the user typed."""
+        try:
+            return self.site(name)
+        except ClusterError:
+            known = list(dict.fromkeys([*self.configured, "local"]))
+            advice = suggestion(name, known) or f"; there are: {', '.join(known)}"
+            raise InputError(f"unknown cluster '{name}'{advice}", origin) from None
+
+    def job_of(self, record: JobRecord) -> "Job":
+        key = (record.submission, record.template)
+        if key not in self._templates:
+            self._templates[key] = load_template(self.journal, *key)
+        return self._templates[key]
+
+    def form_of(self, record: JobRecord) -> "Job":
+        """The job as its latest attempt runs it."""
+        return self.job_of(record).forms[record.form or 0]
+
+    def select(self, ids: Iterable[str]) -> list[Selection]:
+        """From ids such as 7 and 7.42."""
+        numbers: dict[Submission, set[int] | None] = {}
+        for written in ids:
+            if not (parts := re.fullmatch(r"([0-9]{1,15})(?:\.([0-9]{1,15}))?", written.strip())):
+                raise InputError(f"'{written}' is not an id; write 7 for a submission, or 7.42 for one of its jobs")
+            if not (submission := find_submission(self.journal, int(parts[1]))):
+                raise InputError(f"there is no submission {parts[1]}")
+            if parts[2] is None:
+                numbers[submission] = None
+            elif not load_jobs(self.journal, submission.id, int(parts[2])):
+                raise InputError(f"submission {submission.id} has no job {parts[2]}")
+            elif (chosen := numbers.setdefault(submission, set())) is not None:
+                chosen.add(int(parts[2]))
+        return [Selection(key, None if chosen is None else frozenset(chosen)) for key, chosen in numbers.items()]
+
+    def everything(self) -> list[Selection]:
+        return [Selection(submission) for submission in list_submissions(self.journal)]
+
+    def records(self, selections: Sequence[Selection]) -> list[JobRecord]:
+        return [
+            record
+            for selection in selections
+            for number in (sorted(selection.numbers) if selection.numbers else [None])
+            for record in load_jobs(self.journal, selection.submission.id, number)
+        ]

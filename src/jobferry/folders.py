@@ -1,0 +1,31 @@
+"""Where configuration and state are kept."""
+
+import os
+from pathlib import Path
+
+from jobferry.model.errors import JobferryError
+
+
+def _folder(kind: str) -> Path:
+    if home := os.environ.get("JOBFERRY_HOME"):
+        return Path(home).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_config_path("jobferry") if kind == "config" else platformdirs.user_data_path("jobferry")
+
+
+def clusters_file() -> Path:
+    return _folder("config") / "clusters.toml"
+
+
+def state_folder() -> Path:
+    return _folder("state")
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder that only its owner can enter, if it is not there."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise JobferryError(f"cannot make {path}: {error.strerror}") from None
+    return path

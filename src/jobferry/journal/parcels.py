@@ -1,0 +1,73 @@
+"""Parcels, and how far each got in being handed over."""
+
+import time
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct
+
+from jobferry.journal.database import Journal
+
+
+class Stage(StrEnum):
+    RECORDED = "recorded"  # No submit command has left this machine.
+    SUBMITTING = "submitting"  # One may have.
+    SUBMITTED = "submitted"
+    ABANDONED = "abandoned"  # None ever will.
+
+
+class Parcel(Struct):
+    id: int
+    submission: int
+    token: str
+    label: str
+    cluster: str
+    queue: str
+    folder: str
+    tickets: int
+    stage: str = Stage.RECORDED
+    batch_id: str | None = None
+    changed_at: float = 0
+    refusal: str | None = None
+    complaint: str = ""
+
+
+def add_parcel(journal: Journal, parcel: Parcel) -> None:
+    """Gives it its id."""
+    columns = Parcel.__struct_fields__[1:]
+    query = f"INSERT INTO parcel ({', '.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+    parcel.id = journal.db.execute(query, [getattr(parcel, column) for column in columns]).lastrowid or 0
+
+
+def load_parcels(journal: Journal, submission: int) -> dict[int, Parcel]:
+    rows = journal.db.execute("SELECT * FROM parcel WHERE submission = ?", (submission,))
+    return {row[0]: Parcel(*row) for row in rows}
+
+
+def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
+    """Saves its answer too. False if another process moved it on first."""
+    parcel.changed_at = time.time()
+    moved = journal.db.execute(
+        """UPDATE parcel SET stage = ?, batch_id = ?, changed_at = ?, refusal = ?, complaint = ?
+           WHERE id = ? AND stage = ?""",
+        (stage, parcel.batch_id, parcel.changed_at, parcel.refusal, parcel.complaint, parcel.id, parcel.stage),
+    ).rowcount
+    if moved:
+        parcel.stage = stage
+    return bool(moved)
+
+
+def add_withdrawals(journal: Journal, tickets: Iterable[tuple[int, int]]) -> None:
+    journal.db.executemany("INSERT OR IGNORE INTO withdrawal VALUES (?,?)", tickets)
+
+
+def load_withdrawals(journal: Journal) -> dict[int, list[int]]:
+    """Tickets by parcel."""
+    tickets: dict[int, list[int]] = {}
+    for parcel, ticket in journal.db.execute("SELECT parcel, ticket FROM withdrawal"):
+        tickets.setdefault(parcel, []).append(ticket)
+    return tickets
+
+
+def remove_withdrawals(journal: Journal, tickets: Iterable[tuple[int, int]]) -> None:
+    journal.db.executemany("DELETE FROM withdrawal WHERE parcel = ? AND ticket = ?", tickets)

@@ -1,0 +1,31 @@
+"""Patterns for file names, as in sh, with ** for any number of folders."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+
+def covers(pattern: str, name: str) -> bool:
+    """Whether the pattern matches the name, or a folder that holds it."""
+    return pattern == "." or _covers([part for part in pattern.split("/") if part], name.split("/"))
+
+
+def _covers(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+    reached = {0}
+    for piece in pattern:
+        if piece == "**":
+            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(parts) and _matches(piece, parts[at])}
+    return bool(reached)
+
+
+def _matches(piece: str, part: str) -> bool:
+    hidden = part.startswith(".") and not piece.startswith(".")
+    return piece == part or (not hidden and fnmatchcase(part, piece))
+
+
+def fixed_start(pattern: str) -> str:
+    """The folder below which all matches lie."""
+    parts = pattern.split("/")
+    wild = next((index for index, part in enumerate(parts) if any(char in part for char in "*?[")), len(parts))
+    return "/".join(parts[:wild]) or "."

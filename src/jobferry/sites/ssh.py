@@ -1,0 +1,97 @@
+"""The system's OpenSSH, with one shared connection for each cluster."""
+
+import os
+import re
+import shlex
+import stat
+import subprocess
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from jobferry.batch.base import Command
+from jobferry.folders import state_folder
+from jobferry.model.errors import ClusterError
+from jobferry.sites.settings import ClusterSettings
+
+NEEDS_LOGIN = "needs login"
+_KEEP_AFTER_USE = "10m"
+_KEEP_AFTER_LOGIN = "12h"
+
+
+def _socket_folder() -> Path:
+    """Not under the home: a socket's path must be short, and NFS cannot hold one."""
+    folder = Path(f"/tmp/jobferry-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise ClusterError(f"{folder} must be a folder that is yours alone, as it holds ssh connections")
+    return folder
+
+
+class Ssh:
+    def __init__(self, settings: ClusterSettings, destination: str) -> None:
+        self._settings = settings
+        self._destination = destination
+
+    @cached_property
+    def _sharing(self) -> list[str]:
+        """A connection that the user's own configuration shares is used as it is, with its one-time code."""
+        identity = repr((str(state_folder()), self._destination, self._settings.ssh_options))
+        socket = _socket_folder() / sha256(identity.encode()).hexdigest()[:20]
+        if not socket.exists() and re.search(r"^controlpath (?!none$)", self._configuration(), re.MULTILINE):
+            return []
+        return ["-o", f"ControlPath={socket}"]
+
+    def _configuration(self) -> str:
+        return self._run("-G", *self._settings.ssh_options, capture=True).stdout
+
+    def _run(self, *options: str, remote: Command = (), capture: bool = False) -> subprocess.CompletedProcess[str]:
+        try:
+            command = ["ssh", *options, "--", self._destination, *remote]
+            return subprocess.run(command, capture_output=capture, text=True, errors="replace", check=False)
+        except OSError as error:
+            raise ClusterError(f"cannot run ssh: {error.strerror}") from None
+
+    def _options(self, keep: str) -> list[str]:
+        # ssh takes the first value it is given, so the user's own come first.
+        ours = {
+            "ControlMaster": "auto",
+            "ControlPersist": keep,
+            "ConnectTimeout": self._settings.timeout,
+            "ServerAliveInterval": 15,
+            "RemoteCommand": "none",
+            "ClearAllForwardings": "yes",
+            "ForwardAgent": "no",
+            "ForwardX11": "no",
+        }
+        listed = (part for name, value in ours.items() for part in ("-o", f"{name}={value}"))
+        return [*self._settings.ssh_options, "-T", *self._sharing, *listed]
+
+    def command(self, remote: Command) -> Command:
+        return [
+            "ssh",
+            "-o",
+            "BatchMode=yes",
+            *self._options(_KEEP_AFTER_USE),
+            "--",
+            self._destination,
+            shlex.join(remote),
+        ]
+
+    def explain(self, complaint: str) -> str:
+        last_line = complaint.rpartition("\n")[2].strip()
+        if re.search(r"Permission denied \(|Host key verification failed|Too many authentication", complaint):
+            return f"{NEEDS_LOGIN} ({last_line.rstrip('.')}); run: jobferry clusters login {self._settings.name}"
+        return last_line
+
+    def login(self, may_prompt: bool = True) -> None:
+        """Open the shared connection, letting ssh ask for passwords and codes on the terminal."""
+        silent = not may_prompt and "SSH_ASKPASS_REQUIRE" not in os.environ
+        options = [*(["-o", "BatchMode=yes"] if silent else []), *self._options(_KEEP_AFTER_LOGIN)]
+        if self._run("-n", *options, remote=["true"]).returncode:
+            raise ClusterError(f"could not log in to {self._settings.name}" + ("; try on a terminal" if silent else ""))
+
+    def logout(self) -> None:
+        if self._sharing:
+            self._run(*self._settings.ssh_options, *self._sharing, "-O", "exit", capture=True)
