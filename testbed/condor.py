@@ -2,13 +2,11 @@
 
 import os
 import pwd
-import shutil
 import subprocess
-import tempfile
 from pathlib import Path
-from typing import Self
 
-from testbed.daemons import SEARCH_PATH, Daemons, free_port, until
+from testbed.daemons import SEARCH_PATH, free_port, until
+from testbed.private import PrivateServer
 
 RELEASE = Path(os.environ.get("JOBFERRY_CONDOR_ROOT", "/opt/jobferry-condor")) / "usr"
 PROGRAMS = (str(RELEASE / "sbin" / "condor_master"), "setpriv", "ps")
@@ -17,18 +15,17 @@ _OWNER = pwd.getpwuid(os.getuid() or pwd.getpwnam("daemon").pw_uid)
 _AS_OWNER = [] if os.getuid() else [f"--reuid={_OWNER.pw_uid}", f"--regid={_OWNER.pw_gid}", "--clear-groups"]
 
 
-class CondorPool:
-    """One machine with a partitionable slot. Use it in a `with` block. `extra` adds configuration."""
+class CondorPool(PrivateServer):
+    """One machine with a partitionable slot. `extra` adds configuration."""
 
     def __init__(self, name: str, cpus: int = 4, extra: str = "") -> None:
+        super().__init__()
         self.name, self.cpus, self._extra = name, cpus, extra
-        self.folder = Path(tempfile.mkdtemp(prefix="jfcondor", dir="/tmp"))
         self.address = f"127.0.0.1:{free_port()}"
-        self.environment = {
+        self.environment |= {
             "PATH": f"{self.folder}/bin:{SEARCH_PATH}",
             "CONDOR_CONFIG": str(self.folder / "condor_config"),
         }
-        self.daemons = Daemons(self.folder, self.environment)
 
     def run(self, *command: object, feed: str = "", check: bool = True) -> str:
         arguments = ["setpriv", *_AS_OWNER, *map(str, command)]
@@ -47,7 +44,7 @@ class CondorPool:
     def column(self, *command: str) -> list[str]:
         return self.run(*command, check=False).split()
 
-    def __enter__(self) -> Self:
+    def _start(self) -> None:
         self.folder.chmod(0o755)
         for name in ("bin", "log", "spool", "execute", "lock", "run"):
             (self.folder / name).mkdir()
@@ -58,17 +55,8 @@ class CondorPool:
         for path in (self.folder, *self.folder.iterdir()):
             os.chown(path, _OWNER.pw_uid, _OWNER.pw_gid)
         self.daemons.start("setpriv", *_AS_OWNER, RELEASE / "sbin" / "condor_master", "-foreground")
-        try:
-            for kind in ("-startd", "-schedd"):
-                until(lambda kind=kind: self.column("condor_status", kind, "-af", "Name"), f"HTCondor's {kind[1:]}")
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.daemons.stop_all()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        for kind in ("-startd", "-schedd"):
+            until(lambda kind=kind: self.column("condor_status", kind, "-af", "Name"), f"HTCondor's {kind[1:]}")
 
     def _write_configuration(self) -> None:
         (self.folder / "condor_config").write_text(f"""\

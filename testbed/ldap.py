@@ -1,13 +1,11 @@
 """A private OpenLDAP server with the GLUE schemas, laid out as a BDII's is."""
 
 import secrets
-import shutil
 import subprocess
-import tempfile
 from pathlib import Path
-from typing import Self
 
-from testbed.daemons import SEARCH_PATH, Daemons, free_port, listening, until
+from testbed.daemons import free_port, listening, until
+from testbed.private import PrivateServer
 
 PROGRAMS = ("slapd", "ldapadd", "ldapsearch", "ldapdelete", "ps")
 SCHEMAS = [
@@ -34,15 +32,12 @@ objectClass: GLUE2Group
 """
 
 
-class Directory:
-    """Use it in a `with` block."""
-
+class Directory(PrivateServer):
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="jfldap"))
+        super().__init__()
         self.port = free_port()
         self.url = f"ldap://127.0.0.1:{self.port}"
         self._password = secrets.token_hex()
-        self.daemons = Daemons(self.folder, {"PATH": SEARCH_PATH})
 
     def _run(self, program: str, *arguments: str, feed: str = "") -> str:
         command = [program, "-x", "-H", self.url, "-D", _MANAGER, "-w", self._password, *arguments]
@@ -62,7 +57,7 @@ class Directory:
         self._run("ldapdelete", "-r", *SUFFIXES)
         self.add(_ROOTS)
 
-    def __enter__(self) -> Self:
+    def _start(self) -> None:
         lines = [f"include {schema}" for schema in SCHEMAS]
         lines += ["modulepath /usr/lib/ldap", "moduleload back_mdb", "sizelimit unlimited"]
         for suffix in SUFFIXES:
@@ -71,14 +66,5 @@ class Directory:
             lines += [f"rootdn {_MANAGER}", *([f"rootpw {self._password}"] if _MANAGER.endswith(suffix) else [])]
         (self.folder / "slapd.conf").write_text("\n".join(lines) + "\n")
         self.daemons.start("slapd", "-d", "none", "-f", "slapd.conf", "-h", self.url)
-        try:
-            until(lambda: listening(self.port), "slapd", timeout_s=20)
-            self.add(_ROOTS)
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.daemons.stop_all()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        until(lambda: listening(self.port), "slapd", timeout_s=20)
+        self.add(_ROOTS)

@@ -124,6 +124,13 @@ def test_a_jobs_name_cannot_change_a_count():
     assert counts(lsf) == counts(Replay("openlava"))
 
 
+def test_a_stray_line_among_the_jobs_is_an_error():
+    lsf = Replay("openlava")
+    lsf.edit(NARROW, "108 ", "oops\n108 ")
+    with pytest.raises(ClusterError, match="bjobs printed something unreadable: 'oops'"):
+        survey(lsf, SITE)
+
+
 def test_queues_whose_names_are_cut_alike_are_told_apart():
     lsf = Replay("openlava")
     for old, new in (("short", "grid_atlas_short"), ("long", "grid_atlas_long")):

@@ -130,6 +130,13 @@ def test_odd_routes(destinations, reached, walltime_s, closed):
     assert (route.destinations, route.limits.max_walltime_s, bool(route.closed)) == (reached, walltime_s, closed)
 
 
+def test_a_reservations_queue_is_listed_only_when_named():
+    pbs = Replay("openpbs")
+    pbs.edit("qstat -Q -f", "Queue: atlas", "Queue: R123")
+    assert "R123" not in queues(pbs)
+    assert "R123" in queues(pbs, Access("site", queues=("R123",)))
+
+
 def test_a_queue_for_routed_jobs_is_closed_but_still_a_destination():
     found = queues(with_settings("long", "from_route_only = True"))
     assert found["long"].closed == "only for routed jobs"

@@ -30,7 +30,7 @@ def bed():
         submit = ("sbatch", "-o", "/dev/null", "--wrap", "sleep 1800")
         cluster.run(*submit, "-c", 3, "-J", FORGERY, "-A", FORGERY, "--comment", FORGERY)
         cluster.run(*submit, "--array", "1-5", "--hold")
-        cluster.run(*submit, "-p", "paused")
+        cluster.run(*submit, "-p", ",paused,")
         until(lambda: cluster.run("squeue", "-h", "-t", "R", "-o", "%i"), "a job to start")
         yield bed
 

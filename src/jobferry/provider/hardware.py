@@ -3,6 +3,7 @@
 from msgspec import Struct, field, structs
 
 from jobferry.model.cluster import Node
+from jobferry.provider.host_index import HostIndex, distinct_hosts
 
 
 class FileSystem(Struct, frozen=True):
@@ -51,22 +52,20 @@ class Hardware(Struct, frozen=True):
         return merged
 
 
-class Hosts(Struct, frozen=True):
-    """What the site says of its nodes, over what the batch system does. Later entries win."""
+class Hosts:
+    """What is known of nodes beyond the batch system: what they say over ssh, and over that what the site says."""
 
-    entries: list[tuple[str | None, Hardware]] = field(default_factory=list)  # By node; None for every node.
+    def __init__(
+        self,
+        everywhere: Hardware | None = None,
+        stated: dict[str, Hardware] | None = None,
+        asked: dict[str, Hardware] | None = None,
+    ) -> None:
+        self._everywhere = everywhere or Hardware()
+        self._stated, self._asked = (HostIndex((facts or {}).items()) for facts in (stated, asked))
+        self.names = distinct_hosts([*(asked or ()), *(stated or ())])
 
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in self.entries if name))
-
-    def describe(self, name: str | None, base: Hardware) -> Hardware:
-        for described, hardware in self.entries:
-            if described is None or (name and same_host(described, name)):
-                base = base.overridden_by(hardware)
-        return base
-
-
-def same_host(one: str, other: str) -> bool:
-    """One of the two may lack its domain."""
-    shorter, longer = sorted((one.lower(), other.lower()), key=len)
-    return shorter == longer or longer.startswith(f"{shorter}.")
+    def describe(self, name: str, hardware: Hardware) -> Hardware:
+        for facts in (*self._asked.find(name), self._everywhere, *self._stated.find(name)):
+            hardware = hardware.overridden_by(facts)
+        return hardware

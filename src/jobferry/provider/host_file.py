@@ -6,7 +6,7 @@ from typing import Any
 
 from jobferry.model.errors import InputError
 from jobferry.model.units import parse_size_mb
-from jobferry.provider.hardware import FileSystem, Hardware, Hosts
+from jobferry.provider.hardware import FileSystem, Hardware
 from jobferry.provider.options import host_name
 from jobferry.reading import values
 from jobferry.reading.text import read_text
@@ -53,15 +53,14 @@ _FIELDS = {
 }
 
 
-def read_host_file(path: Path) -> Hosts:
+def read_host_file(path: Path) -> tuple[Hardware, dict[str, Hardware]]:
+    """The facts of every node, and those of named ones."""
     top = Table.parse(read_text(path, largest_mb=4), path)
-    entries: list[tuple[str | None, Hardware]] = [(None, _hardware(top, "hosts"))]
     hosts = top.table("hosts")
     for name in hosts.values:
         with hosts.blaming(name):
             host_name(name)
-        entries.append((name, _hardware(hosts.table(name))))
-    return Hosts(entries)
+    return _hardware(top, "hosts"), {name: _hardware(hosts.table(name)) for name in hosts.values}
 
 
 def _hardware(table: Table, *other_keys: str) -> Hardware:

@@ -10,7 +10,8 @@ from jobferry.provider import glue1, schema
 from jobferry.provider.bindings import Binding, binding_records
 from jobferry.provider.elements import Element, build_elements
 from jobferry.provider.gatekeeper import Gatekeeper
-from jobferry.provider.hardware import FileSystem, Hosts, same_host
+from jobferry.provider.hardware import FileSystem, Hosts
+from jobferry.provider.host_index import HostIndex
 from jobferry.provider.ldif import Entry
 from jobferry.provider.options import Options, Warn
 from jobferry.provider.record import Record, as_compared
@@ -122,12 +123,12 @@ def _named_subclusters(
     publication: Publication, cluster: Record, nodes: list[Node], site: Configuration
 ) -> Iterator[str]:
     """A node that serves only other queues is not this cluster's; a name that is no node's goes to the first."""
-    described = site.hosts.names()
-    for name in (*site.static.spelled_out(schema.SUBCLUSTER, cluster), *described):
-        if any(same_host(name, node.name) for node in nodes) or not (
-            any(same_host(name, node.name) for node in publication.cluster.nodes)
-            or (publication.clusters and name in described)
-        ):
+    own, anywhere = (HostIndex((node.name, node) for node in listed) for listed in (nodes, publication.cluster.nodes))
+    for name in site.static.spelled_out(schema.SUBCLUSTER, cluster):
+        if own.find(name) or not anywhere.find(name):
+            yield name
+    for name in site.hosts.names:
+        if own.find(name) or not (anywhere.find(name) or publication.clusters):
             yield name
 
 

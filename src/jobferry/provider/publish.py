@@ -8,7 +8,8 @@ from jobferry.model.cluster import Cluster
 from jobferry.provider import glue1, ldif, schema
 from jobferry.provider.bindings import read_bindings
 from jobferry.provider.gatekeeper import find_gatekeeper
-from jobferry.provider.hardware import Hosts, same_host
+from jobferry.provider.hardware import Hosts
+from jobferry.provider.host_index import HostIndex, distinct_hosts
 from jobferry.provider.options import Options, Warn, check
 from jobferry.provider.patterns import literal
 from jobferry.provider.publication import Configuration, Publication, assemble
@@ -22,33 +23,20 @@ from jobferry.sites.shell import Shell
 def publish(options: Options, warn: Warn) -> str:
     """Raises JobferryError rather than return a part, since a BDII publishes whatever it is given."""
     check(options, warn)
-    site = _read_configuration(options, warn)
-    cluster = _survey(options, site.gatekeeper.host)
-    if options.worker_node:
-        from jobferry.provider.worker import ask_worker
-
-        # First, so that the subcluster file wins.
-        site.hosts.entries[:0] = [(node, ask_worker(node, options.timeout_s)) for node in _workers(site, cluster)]
-    return _write(assemble(cluster, site, warn), options, int(time.time()))
-
-
-def _read_configuration(options: Options, warn: Warn) -> Configuration:
     static = StaticFile(options.static)
-    hosts = Hosts()
-    if options.subcluster_file:
-        from jobferry.provider.host_file import read_host_file
-
-        hosts = read_host_file(options.subcluster_file)
-    return Configuration(
+    gatekeeper = find_gatekeeper(options, static)
+    cluster = _survey(options, gatekeeper.host)
+    site = Configuration(
         options=options,
-        gatekeeper=find_gatekeeper(options, static),
+        gatekeeper=gatekeeper,
         static=static,
-        subjects=read_subjects(options.mapfile) if options.users_from_mapfile else None,
+        subjects=read_subjects(options.mapfile, warn) if options.users_from_mapfile else None,
         tags=read_tags(options.tags, warn) if options.tags else [],
         bindings=read_bindings(options.bindings),
-        hosts=hosts,
+        hosts=_hosts(options, static, cluster),
         host_information=host_information(options.host_info, options.timeout_s) if options.host_info else [],
     )
+    return _write(assemble(cluster, site, warn), options, int(time.time()))
 
 
 def _survey(options: Options, name: str) -> Cluster:
@@ -58,14 +46,25 @@ def _survey(options: Options, name: str) -> Cluster:
     return surveyor(options.system).survey(Shell(bin_path=bin_path, timeout_s=options.timeout_s), access)
 
 
-def _workers(site: Configuration, cluster: Cluster) -> list[str]:
-    """With many subclusters, each that the static file names after a node is asked too."""
-    names = [site.options.worker_node or ""]
-    for static in site.static.records if site.options.subclusters == "many" else ():
-        name = literal(static.name_pattern) if static.kind is schema.SUBCLUSTER else None
-        if name and any(node.up and same_host(name, node.name) for node in cluster.nodes):
-            names += [] if any(same_host(name, earlier) for earlier in names) else [name]
-    return names
+def _hosts(options: Options, static: StaticFile, cluster: Cluster) -> Hosts:
+    everywhere, stated, asked = None, None, None
+    if options.subcluster_file:
+        from jobferry.provider.host_file import read_host_file
+
+        everywhere, stated = read_host_file(options.subcluster_file)
+    if options.worker_node:
+        from jobferry.provider.worker import ask_worker
+
+        names = [options.worker_node, *(_static_nodes(static, cluster) if options.subclusters == "many" else ())]
+        asked = {name: ask_worker(name, options.timeout_s) for name in distinct_hosts(names)}
+    return Hosts(everywhere, stated, asked)
+
+
+def _static_nodes(static: StaticFile, cluster: Cluster) -> list[str]:
+    """The working nodes after which the static file names subclusters."""
+    working = HostIndex((node.name, node) for node in cluster.nodes if node.up)
+    names = (literal(record.name_pattern) for record in static.records if record.kind is schema.SUBCLUSTER)
+    return [name for name in names if name and working.find(name)]
 
 
 def _write(publication: Publication, options: Options, now: int) -> str:

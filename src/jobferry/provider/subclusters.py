@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from msgspec import Struct, structs
 
 from jobferry.model.cluster import Node
-from jobferry.provider.hardware import Hardware, Hosts, same_host
+from jobferry.provider.hardware import Hardware, Hosts
+from jobferry.provider.host_index import HostIndex, distinct_hosts
 
 # Like machines report sizes that differ by a few megabytes.
 _MEMORY_TOLERANCE = 0.03
@@ -22,36 +23,34 @@ class Subcluster(Struct, frozen=True):
 def as_one(name: str, nodes: list[Node], hosts: Hosts) -> Subcluster:
     """Described by the first node that the site describes, or else by the kind of node that has most CPUs."""
     groups = _like_nodes(nodes)
-    described = next(iter(hosts.names()), None)
-    typical = next((group for group in groups if described and _find(described, group)), None)
-    return _subcluster(name, nodes, typical or max(groups, key=_working_cpus, default=[]), hosts, described)
+    described = next(iter(hosts.names), "")
+    typical = HostIndex((node.name, group) for group in groups for node in group).find(described)
+    return _subcluster(
+        name, nodes, typical[0] if typical else max(groups, key=_working_cpus, default=[]), hosts, described
+    )
 
 
 def as_many(nodes: list[Node], hosts: Hosts, named: Sequence[str]) -> list[Subcluster]:
     """A named node gives its name to those like it. A further one, or one that is not listed, stands alone."""
+    groups = _like_nodes(nodes)
+    places = HostIndex((node.name, (number, node)) for number, group in enumerate(groups) for node in group)
+    leaders: list[dict[str, Node]] = [{} for _ in groups]
+    unlisted = []
+    for name in distinct_hosts(named):
+        if found := places.find(name):
+            number, node = found[0]
+            leaders[number][name] = node
+        else:
+            unlisted.append(_subcluster(name, [], [], hosts, name))
     subclusters = []
-    unplaced = _distinct(named)
-    for group in _like_nodes(nodes):
-        leaders = {name: node for name in unplaced if (node := _find(name, group))}
-        unplaced = [name for name in unplaced if name not in leaders]
-        name, *others = leaders or [min(node.name for node in group)]
-        apart = {leaders[other].name for other in others}
-        rest = [node for node in group if node.name not in apart]
-        subclusters.append(_subcluster(name, rest, rest, hosts, name))
-        subclusters += [_subcluster(other, [leaders[other]], [leaders[other]], hosts, other) for other in others]
-    return subclusters + [_subcluster(name, [], [], hosts, name) for name in unplaced]
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    kept: list[str] = []
-    for name in names:
-        if not any(same_host(name, earlier) for earlier in kept):
-            kept.append(name)
-    return kept
-
-
-def _find(name: str, nodes: list[Node]) -> Node | None:
-    return next((node for node in nodes if same_host(name, node.name)), None)
+    for group, its_leaders in zip(groups, leaders, strict=True):
+        name, *others = its_leaders or [min(node.name for node in group)]
+        apart = {its_leaders[other].name for other in others}
+        members = {name: [node for node in group if node.name not in apart]} | {
+            other: [its_leaders[other]] for other in others
+        }
+        subclusters += [_subcluster(leader, alike, alike, hosts, leader) for leader, alike in members.items()]
+    return subclusters + unlisted
 
 
 def _working_cpus(nodes: Collection[Node]) -> int:
@@ -74,7 +73,7 @@ def _like_nodes(nodes: list[Node]) -> list[list[Node]]:
     )
 
 
-def _subcluster(name: str, nodes: list[Node], typical: list[Node], hosts: Hosts, described: str | None) -> Subcluster:
+def _subcluster(name: str, nodes: list[Node], typical: list[Node], hosts: Hosts, described: str) -> Subcluster:
     """`typical` begins with the node that has least memory."""
     hardware = hosts.describe(described, Hardware.of(typical[0]) if typical else Hardware())
     working = [node for node in nodes if node.up and node.cpus]

@@ -5,7 +5,7 @@ as further jobs. The narrow one cuts names too short for that, and so it alone s
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import lru_cache
 
@@ -17,10 +17,10 @@ from jobferry.model.cluster import BatchJob
 CLOCK_FORMAT = "%Y/%m/%d-%H:%M:%S"
 _QUEUE_WIDTH = 10
 _STATE_COLUMN = 16
-_LONGEST_REMNANT = 30  # What follows a line break in a name: the rest of the name, and a date.
 _RUNNING = frozenset({"RUN", "UNKWN"})
 _FINISHED = frozenset({"DONE", "EXIT", "ZOMBI"})
 _ROW = re.compile(r"^(\d+) +(\S+) +([A-Z]{3,5}) +(\S+) +\S+(?: +(\S+)(.*))?", re.MULTILINE)
+_ROW_END = re.compile(r" [^\W\d]{3} [ \d]\d \d\d:\d\d")
 _START = re.compile(r" (\d\d/\d\d-\d\d:\d\d:\d\d) +- *(?:\d+ *)?$")
 
 
@@ -38,12 +38,8 @@ def parse_jobs(narrow: str, wide: str, clock: str, limits_s: Mapping[str, int | 
     for name in sorted(limits_s, key=len):
         queues.setdefault(name[:_QUEUE_WIDTH], []).append(name)
     jobs = []
-    for line in _body(narrow).split("\n"):
-        row = _ROW.match(line)
-        if not row or row.start(3) < _STATE_COLUMN:
-            if len(line) > _LONGEST_REMNANT and not line.startswith(" "):
-                raise unreadable("bjobs", line)
-        elif (state := row[3]) not in _FINISHED:
+    for row in _narrow_rows(narrow):
+        if (state := row[3]) not in _FINISHED:
             running, candidates = state in _RUNNING, queues.get(row[4], [row[4]])
             members = details.get((row[1], running, row[4][:_QUEUE_WIDTH]))
             detail = members.pop() if members else _Detail(row[2], row[4], 1, None)
@@ -53,6 +49,19 @@ def parse_jobs(narrow: str, wide: str, clock: str, limits_s: Mapping[str, int | 
                 BatchJob(queue, running, detail.cpus, limits_s.get(queue), detail.elapsed_s, detail.user == user, held)
             )
     return jobs
+
+
+def _narrow_rows(output: str) -> Iterator[re.Match[str]]:
+    """Indented lines list further hosts. A row that a job's name broke goes on until its date."""
+    broken = False
+    for line in _body(output).split("\n"):
+        if (row := _ROW.match(line)) and row.start(3) >= _STATE_COLUMN:
+            yield row
+            broken = not _ROW_END.search(line)
+        elif broken:
+            broken = not _ROW_END.search(line)
+        elif line and not line.startswith(" "):
+            raise unreadable("bjobs", line)
 
 
 def _body(output: str) -> str:

@@ -17,6 +17,8 @@ from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
 
 # OpenPBS's words, then Torque's. Error numbers will not do: one's "unknown host" is the other's "down".
 _NO_SUCH_SERVER = re.compile(r"^(Unknown Host|Cannot resolve specified server host)", re.MULTILINE)
+# PBS Pro makes a queue for each reservation, which is open only to its owner and for a time.
+_RESERVATION = re.compile(r"[RSM][0-9]+")
 
 
 class _Caller(Struct, frozen=True):
@@ -73,7 +75,11 @@ def _cluster(
 ) -> Cluster:
     nodes = parse_nodes(answers["nodes"])
     listed = parse_table(answers.get("table", ""))
-    settings = list(records("qstat -Q -f", answers["queues"], "Queue: "))
+    settings = [
+        record
+        for record in records("qstat -Q -f", answers["queues"], "Queue: ")
+        if record.name in access.queues or _flavour(server) == "torque" or not _RESERVATION.fullmatch(record.name)
+    ]
     queues = [_queue(record, server, serving(record, nodes), listed, caller) for record in settings]
     enabled = {record.name for record in settings if record.flag("enabled")}
     return Cluster(

@@ -19,7 +19,7 @@ from jobferry.model.errors import ClusterError
 _JOB_FORMAT = "%P|%t|%C|%l|%M|%u|%a|%q|%r"
 # No account either: without accounting, that is free text too.
 _SITE_JOB_FORMAT = "%P|%t|%C|%l|%M"
-_SITE_JOB = re.compile(r"([^|,]+)[^|]*\|([A-Z]+)\|(\d+)\|([^|]*)\|([^|]*)")
+_SITE_JOB = re.compile(r"([^|]+)\|([A-Z]+)\|(\d+)\|([^|]*)\|([^|]*)")
 _WAITING = frozenset({"PD", "RD", "RF", "RH", "RQ", "SE"})
 _NOT_ITS_TURN = re.compile(r"JobHeld|Dependency|BeginTime|JobArrayTaskLimit|.*requeued.held")
 
@@ -133,8 +133,7 @@ def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
     for partitions, state, cpus, limit, elapsed, owner, account, qos, reason in syntax.rows(output, 9):
         running = state not in _WAITING
         job = BatchJob(
-            # A job that waits in several partitions is counted once.
-            queue=partitions.partition(",")[0],
+            queue=_counted_in(partitions),
             running=running,
             cpus=syntax.number(cpus) or 1,
             limit_s=seconds(limit),
@@ -148,17 +147,21 @@ def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
     return jobs, mine
 
 
+def _counted_in(partitions: str) -> str:
+    """A job that waits in several is counted once. Slurm prints the list as typed, stray commas and all."""
+    return partitions.lstrip(",").partition(",")[0]
+
+
 def _parse_site_jobs(output: str) -> list[BatchJob]:
     # Waiting jobs are much alike, so each distinct line is read and kept once.
     @cache
     def job(line: str) -> BatchJob:
         if not (row := _SITE_JOB.fullmatch(line)):
             raise unreadable("squeue", line)
-        partition, state, cpus, limit, elapsed = row.groups()
+        partitions, state, cpus, limit, elapsed = row.groups()
         running = state not in _WAITING
-        return BatchJob(
-            partition, running, int(cpus), syntax.seconds(limit), syntax.seconds(elapsed) if running else None
-        )
+        elapsed_s = syntax.seconds(elapsed) if running else None
+        return BatchJob(_counted_in(partitions), running, int(cpus), syntax.seconds(limit), elapsed_s)
 
     return list(map(job, output.splitlines()))
 
