@@ -42,7 +42,7 @@ def distance(rejections: Sequence[Rejection]) -> tuple[float, ...]:
     lasting = [rejection for rejection in rejections if rejection.reason not in PASSING_REASONS]
     return (
         reasons != [Reason.FULL],
-        Reason.REFUSED not in reasons,
+        reasons != [Reason.REFUSED],
         sum(reason in _NOT_ASKED_FOR for reason in reasons),
         Reason.NOT_AUTHORISED in reasons,
         len(lasting),

@@ -77,7 +77,8 @@ class Broker:
         open_now = [candidate for candidate in fitting if not candidate.target.full]
         if not open_now:
             verdicts = self.verdicts(job, refusals)
-            helps = waiting_helps(verdicts) or bool(self._silent)
+            # A job that was refused is not kept waiting on the chance that some other queue opens.
+            helps = not refusals and (waiting_helps(verdicts) or bool(self._silent))
             return Placement(None, explain_refusal(verdicts, self._silent), bool(fitting), helps)
         trusted = [candidate for candidate in open_now if not candidate.target.last_resort]
         chosen, reason = self._policy(trusted or open_now, self._random)
@@ -126,7 +127,10 @@ class Broker:
             target = candidate.target
             rejection = (refusals or {}).get(target.label) or has_room(target)
             verdicts.append(_verdict(target, [rejection] if rejection else [], candidate))
-        return verdicts + match.rejected
+        for verdict in match.rejected:
+            refusal = (refusals or {}).get(verdict.label)
+            verdicts.append(structs.replace(verdict, rejections=(*verdict.rejections, refusal)) if refusal else verdict)
+        return verdicts
 
     def _match(self, job: Job) -> _Match:
         shape = _shape(job)

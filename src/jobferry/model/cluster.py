@@ -80,6 +80,12 @@ class Queue(Struct, frozen=True):
     max_used_cpus: int | None = None
     # Of a routing queue, whose limits and nodes are the widest of these. A job must still fit one of them.
     destinations: tuple[str, ...] = ()
+    # Directories tell these for each queue:
+    free_cpus_for: tuple[tuple[int, int | None], ...] = ()  # Pairs of CPUs and the seconds they are free for.
+    disk_mb: int | None = None
+    opsys: tuple[str, ...] = ()  # Names of one system, where nodes are not listed.
+    environments: tuple[str, ...] = ()  # Beside the cluster's.
+    benchmarks: dict[str, float] = field(default_factory=dict)
 
 
 class Quota(Struct, frozen=True):
@@ -107,5 +113,8 @@ class Cluster(Struct, frozen=True):
     node_access: tuple[str, ...] = ()
     benchmarks: dict[str, float] = field(default_factory=dict)
     url_schemes: tuple[str, ...] = ()  # Those it can move files by.
+    storage_elements: tuple[str, ...] = ()  # URLs, or bare host names. Data there is local.
+    arc_url: str | None = None  # Of its ARC REST service.
+    interfaces: tuple[str, ...] = ()  # The ways of submitting that a directory lists for it.
     error: str | None = None  # Why it could not be asked; it then has no queues.
     flavour: str | None = None  # torque, openpbs or pbspro; lsf or openlava.

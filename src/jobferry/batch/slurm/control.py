@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 
 from jobferry.batch.base import (
@@ -174,9 +175,13 @@ def _observation(batch_id: str, state: str, reason: str) -> Observation:
 
 
 def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
-    """The name filters the ids, so an id that was reused hits nothing."""
-    members = [f"{handle.batch_id}_{index}" for index in indices or ()]
-    return syntax.command("scancel", "--quiet", "--me", f"--name={handle.job_name}", *members)
+    """It goes by the name, so an id that was reused hits nothing."""
+    if indices is None:
+        return syntax.command("scancel", "--quiet", "--me", f"--name={handle.job_name}")
+    # Given both a filter and one waiting member, scancel 22.05 cancels all that wait. So the name is checked apart.
+    named = shlex.join(syntax.command("squeue", "-a", "--me", "-h", f"--name={handle.job_name}", "-o", "%F"))
+    cancel = shlex.join(syntax.command("scancel", "--quiet", *(f"{handle.batch_id}_{index}" for index in indices)))
+    return ["sh", "-c", f'ids=$({named}) || exit; [ -z "$ids" ] || {cancel}']
 
 
 def ending_in_log(log: str) -> Ending | None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from jobferry.batch.slurm import syntax
 from jobferry.batch.slurm.accounts import Accounts, Policy
+from jobferry.batch.tally import least
 from jobferry.model.cluster import Limits
 
 
@@ -83,17 +84,17 @@ class Partition:
         return policy.limits[name] if policy else None
 
     def _most(self, resource: str, *others: int | None) -> int | None:
-        return _least(self._limit(f"max {resource}"), self._limit(f"user {resource}"), *others)
+        return least(self._limit(f"max {resource}"), self._limit(f"user {resource}"), *others)
 
     def limits(self) -> Limits:
         def own(key: str, lifted_by: str = "") -> int | None:
             parse = syntax.seconds if key.endswith("Time") else syntax.number
             return None if self._overrides(lifted_by) else parse(self.fields.get(key))
 
-        max_walltime_s = _least(own("MaxTime", "PartitionTimeLimit"), self._limit("wall"))
+        max_walltime_s = least(own("MaxTime", "PartitionTimeLimit"), self._limit("wall"))
         return Limits(
             max_walltime_s=max_walltime_s,
-            default_walltime_s=_least(own("DefaultTime"), max_walltime_s),
+            default_walltime_s=least(own("DefaultTime"), max_walltime_s),
             max_cpus=self._most("cpu"),
             min_cpus=self._limit("min cpu"),
             max_cpus_per_node=own("MaxCPUsPerNode"),
@@ -104,7 +105,3 @@ class Partition:
             max_memory_mb=self._most("mem"),
             max_memory_per_node_mb=own("MaxMemPerNode") or None,
         )
-
-
-def _least(*limits: int | None) -> int | None:
-    return min((limit for limit in limits if limit is not None), default=None)

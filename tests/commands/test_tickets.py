@@ -1,0 +1,135 @@
+"""No job is lost and none is doubled when a hand-over goes wrong. Starts are counted on the cluster."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from testbed.daemons import until
+
+SBATCH, TAR = shutil.which("sbatch"), shutil.which("tar")
+TIMED_OUT = "echo 'sbatch: error: Batch job submission failed: Socket timed out on send/recv operation' >&2; exit 1"
+
+
+def faulty_once(user, program, real, fault):
+    once = user.folder / "once"
+    return user.stand_in(program, f'[ ! -e {once} ] || exec {real} "$@"\ntouch {once}\n{fault}')
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pytest.param(f'{SBATCH} "$@" >/dev/null; {TIMED_OUT}', id="taken, but timed out"),
+        pytest.param(TIMED_OUT, id="not taken"),
+        pytest.param(
+            f'{SBATCH} "$@" >/dev/null; sleep 1; echo "sbatch: error: no" >&2; exit 1', id="taken, but refused"
+        ),
+        pytest.param(f'{SBATCH} "$@" >/dev/null; sleep 8', id="taken, and hangs"),
+        pytest.param(f'{SBATCH} "$@" >/dev/null; exec {SBATCH} "$@"', id="taken twice"),
+    ],
+)
+def test_a_doubtful_sbatch_runs_the_job_once(user, bed, fault):
+    user.add(bed, "south", timeout=4, bin_path=faulty_once(user, "sbatch", SBATCH, fault))
+    user.add(bed, "north", max_jobs=0)
+    user("submit", "--", *user.counted(), status=None)
+    user.add(bed, "north")
+    if user("wait", 1, status=None).returncode:
+        user("retry", 1)  # A plain refusal is final, if it came before the job could start.
+        user("wait", 1)
+    until(lambda: not bed.clusters["south"].run("squeue", "-h"), "the queue to empty")
+    assert user.starts() == ["1.1"]
+
+
+def test_a_batch_job_that_arrives_after_its_ticket_was_revoked_runs_nothing(user, bed):
+    late = user.folder / "late"
+    fault = f'for part in {SBATCH} "$@"; do printf "\'%s\' " "$part"; done > {late}; {TIMED_OUT}'
+    user.add(bed, "south", bin_path=faulty_once(user, "sbatch", SBATCH, fault))
+    user("run", "--", *user.counted())
+    bed.clusters["south"].run("sh", late)
+    until(lambda: not bed.clusters["south"].run("squeue", "-h"), "the late batch job")
+    assert user.starts() == ["1.1"]
+
+
+@pytest.mark.parametrize(
+    ("program", "real", "before", "after"),
+    [
+        pytest.param("tar", TAR, "true", "true", id="during the upload"),
+        pytest.param("sbatch", SBATCH, "true", "exit 1", id="before sbatch"),
+        pytest.param("sbatch", SBATCH, f'{SBATCH} "$@"', "true", id="after sbatch"),
+        pytest.param("sbatch", SBATCH, "true", f'sleep 1; {SBATCH} "$@"', id="while sbatch is slow"),
+    ],
+)
+def test_a_killed_client_is_followed_up_by_the_next_command(user, bed, program, real, before, after):
+    reached, killed = user.folder / "reached", user.folder / "killed"
+    fault = f"{before}; touch {reached}; until [ -e {killed} ]; do sleep 0.1; done; {after}"
+    user.add(bed, "south", bin_path=faulty_once(user, program, real, fault))
+    client = user.start("submit", "--", *user.counted())
+    until(reached.exists, "the hand-over")
+    assert user.states() == ["unknown"]
+    client.kill()
+    client.communicate()
+    killed.touch()
+    user("wait", 1)
+    until(lambda: not bed.clusters["south"].run("squeue", "-h"), "the queue to empty")
+    assert user.starts() == ["1.1"]
+
+
+def test_two_clients_send_a_held_job_once(user, bed):
+    user.add(bed, "south", max_jobs=0)
+    user("submit", "--", *user.counted())
+    user.add(bed, "south")
+    clients = [user.start("wait", 1) for _ in range(3)]
+    assert [client.communicate() and client.returncode for client in clients] == [0, 0, 0]
+    assert user.starts() == ["1.1"]
+
+
+def test_silence_is_not_an_outcome(user, bed):
+    user.add(bed, "south", grace=0)
+    user.add(bed, "north")
+    user("submit", "--cluster", "south,north", "--queue", "south/main", "--", *user.counted("sleep 100"))
+    user.await_states("running")
+    user.add(
+        bed, "south", grace=0, bin_path=user.stand_in("squeue", "echo 'Unable to contact slurm controller' >&2; exit 1")
+    )
+    assert "south cannot be asked" in user("wait", 1, "--timeout", 2, status=1).stderr
+    [job] = user.json("status", 1)
+    assert (job["state"], job["stale"], user.starts()) == ("running", True, ["1.1"])
+
+
+def test_a_purged_folder_permits_nothing_and_the_job_is_lost_until_retried(user, bed):
+    user.add(bed, "south", grace=0)
+    bed.clusters["south"].occupy()
+    user("submit", "--", *user.counted())
+    shutil.rmtree(user.workdir("south"))
+    bed.clusters["south"].run("scancel", "--name", "wrap")
+    user("wait", 1, status=1)
+    assert (user.json("status", 1)[0]["cause"], user.starts()) == ("lost", [])
+    user("retry", 1)
+    user("wait", 1)
+    assert user.starts() == ["1.1"]
+
+
+@pytest.mark.parametrize("shell", [["sh"], ["bash"], ["busybox", "sh"]], ids=" ".join)
+def test_racing_and_restarted_runners_start_a_job_once(user, shell):
+    if not shutil.which(shell[0]):
+        pytest.skip(f"{shell[0]} is not installed")
+    user.write("job.xrsl", f'&(executable=/bin/sh)(arguments=-c "{user.counted()[2]}")(starttime="2035-01-01 00:00")')
+    user("submit", "job.xrsl")
+    [runner] = user.home.rglob("runner.sh")
+    for _ in range(2):
+        racers = [subprocess.Popen([*shell, runner, runner.parent]) for _ in range(8)]
+        assert {racer.wait() for racer in racers} == {0}
+    assert (user.starts(), user.states()) == (["1.1"], ["succeeded"])
+
+
+def test_an_upload_that_fails_is_never_used_and_the_job_goes_elsewhere(user, bed):
+    full_disk = user.stand_in(
+        "tar", f"head -c 20000 | {TAR} \"$@\" 2>/dev/null; echo 'tar: No space left on device' >&2; exit 2"
+    )
+    user.add(bed, "picky", bin_path=full_disk)
+    user.add(bed, "south")
+    user.write("input", "x" * 100_000)
+    done = user("run", "--seed", 1, "--time", 1, "--input", "input", "--", "wc", "-c", "input")
+    assert "No space left on device" in done.stderr
+    assert done.stdout.split() == ["100000", "input"]
+    assert not [path for path in user.workdir("picky").rglob("*") if path.is_file()]
