@@ -2,6 +2,7 @@
 
 import secrets
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from testbed.daemons import free_port, listening, until
@@ -32,11 +33,26 @@ objectClass: GLUE2Group
 """
 
 
-class Directory(PrivateServer):
+class Slapd(PrivateServer):
     def __init__(self) -> None:
         super().__init__()
         self.port = free_port()
         self.url = f"ldap://127.0.0.1:{self.port}"
+
+    def _serve(self, schemas: Sequence[Path], back_end: str, settings: Sequence[str]) -> None:
+        lines = [f"include {schema}" for schema in schemas]
+        lines += ["modulepath /usr/lib/ldap", f"moduleload back_{back_end}", *settings]
+        (self.folder / "slapd.conf").write_text("\n".join(lines) + "\n")
+        self.daemons.start("slapd", "-d", "none", "-f", "slapd.conf", "-h", self.url)
+        until(lambda: listening(self.port), "slapd", timeout_s=20)
+
+
+class Directory(Slapd):
+    """`settings` are further global lines of slapd.conf."""
+
+    def __init__(self, schemas: Sequence[Path] = SCHEMAS, settings: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._schemas, self._settings = schemas, settings
         self._password = secrets.token_hex()
 
     def _run(self, program: str, *arguments: str, feed: str = "") -> str:
@@ -58,13 +74,10 @@ class Directory(PrivateServer):
         self.add(_ROOTS)
 
     def _start(self) -> None:
-        lines = [f"include {schema}" for schema in SCHEMAS]
-        lines += ["modulepath /usr/lib/ldap", "moduleload back_mdb", "sizelimit unlimited"]
+        lines = ["sizelimit unlimited", *self._settings]
         for suffix in SUFFIXES:
             (self.folder / suffix).mkdir()
             lines += ["database mdb", f"suffix {suffix}", f"directory {self.folder / suffix}", "dbnosync"]
             lines += [f"rootdn {_MANAGER}", *([f"rootpw {self._password}"] if _MANAGER.endswith(suffix) else [])]
-        (self.folder / "slapd.conf").write_text("\n".join(lines) + "\n")
-        self.daemons.start("slapd", "-d", "none", "-f", "slapd.conf", "-h", self.url)
-        until(lambda: listening(self.port), "slapd", timeout_s=20)
+        self._serve(self._schemas, "mdb", lines)
         self.add(_ROOTS)

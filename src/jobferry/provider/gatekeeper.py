@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from jobferry.model.errors import InputError
 from jobferry.provider import schema
-from jobferry.provider.ldif import Line
 from jobferry.provider.options import Options, host_name, port_number
 from jobferry.provider.patterns import literal
 from jobferry.provider.scripts import run_script
 from jobferry.provider.static import StaticFile
+from jobferry.reading.ldif import Line
 from jobferry.reading.text import read_text
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from jobferry.batch.answers import outputs
 from jobferry.model.errors import ClusterError, InputError
-from jobferry.provider import ldif
 from jobferry.provider.ldif import Entry
+from jobferry.reading import ldif
 from jobferry.sites.shell import Shell
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from jobferry.model.errors import InputError, suggestion
-from jobferry.provider import ldif, schema
-from jobferry.provider.ldif import Line
+from jobferry.provider import schema
 from jobferry.provider.patterns import compile_pattern, literal
 from jobferry.provider.record import Record
 from jobferry.provider.schema import Kind, Syntax
+from jobferry.reading import ldif
+from jobferry.reading.ldif import Line
 from jobferry.reading.text import read_text
 
 _KINDS = {kind.naming: kind for kind in (schema.CE, schema.CLUSTER, schema.SUBCLUSTER, schema.FILE_SYSTEM)}

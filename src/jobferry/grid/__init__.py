@@ -1,0 +1,1 @@
+"""Finding clusters through directories, and reading what they publish."""
