@@ -1,0 +1,79 @@
+"""The script that starts a job on an ARC cluster, and the report that it leaves.
+
+A-REX passes arguments and variables through a shell, which changes them, so the command travels in this script.
+A job cannot start before the script arrives, which makes its upload the one step that commits the job.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from jobferry.model.job import Job, Resources
+from jobferry.sites.site import script
+from jobferry.sites.spec import Staged, job_spec
+
+# No folder holds these: where A-REX runs jobs on a scratch disk, it cannot move back a folder that holds stdout.
+OWN_PREFIX = ".jobferry."
+LAUNCHER, REPORT, STDOUT, STDERR = (OWN_PREFIX + name for name in ("sh", "report", "stdout", "stderr"))
+_RUNNER_FUNCTIONS = ("jf_make_room", "jf_missing", "jf_expect", "jf_expect_match", "jf_deliver_listed")
+
+
+class Report(Struct, frozen=True):
+    """`host` is set once the command has started, and `exit_code` once it has ended."""
+
+    host: str | None = None
+    exit_code: int | None = None
+    runtime_s: int | None = None
+    missing: str = ""  # Says which declared outputs the job did not make.
+    changed: frozenset[str] = frozenset()  # Files that the job made or changed; only for a job with inputs.
+    listed: tuple[str, ...] = ()  # Outputs to fetch, as named in the job's own lists.
+
+
+def launcher_script(submission: int, number: int, job: Job, resources: Resources, folders: Sequence[str] = ()) -> bytes:
+    """`folders` are those of the inputs that are empty, as only files can be uploaded."""
+    in_place = {entry.name: Staged(":", "") for entry in job.inputs}
+    make_folders = shlex.join(["mkdir", "-p", ".", *(f"./{folder}" for folder in folders)])
+    named = [f"./{output.name}" for output in job.outputs or () if not output.pattern and output.name != "."]
+    keep = "\n".join(shlex.join(["jf_copy_linked", name]) for name in named) or ":"
+    spec = job_spec(submission, number, job, resources, in_place)
+    return os.fsencode(f"{_preamble()}jf_make_folders() {{\n{make_folders}\n}}\njf_keep() {{\n{keep}\n}}\n{spec}")
+
+
+@cache
+def _preamble() -> str:
+    shared = re.findall(rf"^(?:{'|'.join(_RUNNER_FUNCTIONS)})\(\) {{$.*?^}}\n", script("runner.sh"), re.M | re.S)
+    return Path(__file__).with_suffix(".sh").read_text(encoding="utf-8") + "".join(shared)
+
+
+def stream_names(job: Job) -> tuple[str, str]:
+    """The files in the session folder that take stdout and stderr. They are kept however the job ends."""
+    stdout = job.streams.stdout or STDOUT
+    return stdout, stdout if job.streams.joined else job.streams.stderr or STDERR
+
+
+def parse_report(content: bytes) -> Report:
+    values: dict[str, list[str]] = {}
+    # What follows the last NUL is a record still being written.
+    for record in os.fsdecode(content).split("\0")[:-1]:
+        word, _, value = record.partition(" ")
+        values.setdefault(word, []).append(value)
+    last = {word: found[-1] for word, found in values.items()}
+    numbers = {word: int(value) for word, value in last.items() if re.fullmatch(r"[0-9]{1,12}", value)}
+    return Report(
+        host=last.get("host"),
+        exit_code=numbers.get("exit"),
+        runtime_s=numbers.get("seconds"),
+        missing="; ".join(line.removeprefix("jobferry: ") for line in last.get("missing", "").splitlines()),
+        changed=frozenset(filter(is_inner, (name.removeprefix("./") for name in values.get("changed", ())))),
+        listed=tuple(filter(is_inner, (name.removeprefix("./") for name in values.get("listed", ())))),
+    )
+
+
+def is_inner(name: str) -> bool:
+    """Whether a path stays inside the folder that it is joined to."""
+    return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))

@@ -1,0 +1,66 @@
+#!/bin/sh
+# Runs one job in its ARC session folder. Some functions of runner.sh and the job's spec follow this text.
+# The report is a series of records, each a word, a space, a value and a NUL.
+
+# The spec calls the functions, and the runner's own set jf_delivered.
+# shellcheck disable=SC2317,SC2034
+
+jf_session=$PWD
+jf_home=$jf_session/.jobferry.d
+
+jf_record() {
+    printf '%s %s\0' "$1" "$2" >>"$jf_session/.jobferry.report"
+}
+
+# A-REX does the transfers.
+jf_upload() {
+    jf_expect "$1"
+}
+
+jf_link() {
+    jf_record listed "$2"
+}
+
+# A-REX does not list symbolic links, and deletes what they point to.
+jf_copy_linked() {
+    [ ! -e "$1" ] || find "$1" -type l -exec sh -c 'cp -RL "$1" "$0" && rm "$1" && mv "$0" "$1"; rm -rf "$0"' \
+        "$jf_home/copy" {} \;
+}
+
+# Once the file system's clock has moved on, a file that is newer than the mark was changed by the job.
+jf_mark_inputs() {
+    : >"$jf_home/staged"
+    for _ in 1 2 3; do
+        touch "$jf_home/later"
+        [ -z "$(find "$jf_home/later" -newer "$jf_home/staged")" ] || break
+        sleep "${jf_pause:-0.02}" 2>/dev/null
+        jf_pause=1
+    done
+}
+
+jf_redirected() {
+    [ ! -L "$jf_home/stdout" ] || exec >"$jf_home/stdout"
+    [ ! -L "$jf_home/stderr" ] || exec 2>"$jf_home/stderr"
+    jf_launch
+}
+
+jf_run_job() {
+    # A batch system that requeues the job must not make it run twice in one folder.
+    [ ! -e .jobferry.report ] || exit 1
+    mkdir "$jf_home" && jf_make_folders && jf_stage_in || exit 1
+    [ -z "$jf_tell_changes" ] || jf_mark_inputs
+    jf_record host "$(uname -n)" || exit 1
+    jf_started=$(date +%s)
+    (jf_redirected)
+    jf_code=$?
+    jf_record seconds $(($(date +%s) - jf_started))
+    mkdir -p "$jf_home"
+    jf_keep
+    [ "$jf_code" -ne 0 ] || jf_stage_out
+    [ ! -s "$jf_home/notes" ] || jf_record missing "$(cat "$jf_home/notes")"
+    [ -z "$jf_tell_changes" ] ||
+        find . -type f -cnewer "$jf_home/staged" -exec printf 'changed %s\0' {} + >>.jobferry.report
+    rm -rf "$jf_home"
+    jf_record exit "$jf_code"
+    exit "$jf_code"
+}
