@@ -63,6 +63,8 @@ def _parse_address(text: str) -> Address:
     scheme, authority, path = parts.groups("")
     if scheme.lower() not in ("", "ldap"):
         raise ValueError(f"{scheme}:// is not supported")
+    if "ldap://" in path.lower():
+        raise ValueError(f"{text[:100]!r} is more than one URL")
     host = host_in(authority)
     path = path.strip("/ ")
     if "," not in path:
