@@ -67,7 +67,9 @@ def read(text, identity=NOBODY):
     """The clusters of sound records."""
     told = []
     clusters = clusters_in_ldif(text, "saved.ldif", identity, told.append)
-    assert told == []
+    assert told == (
+        [] if clusters else ["saved.ldif: describes no cluster in the NorduGrid, GLUE 1.3 or GLUE 2 schema"]
+    )
     return clusters
 
 

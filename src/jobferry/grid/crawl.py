@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from queue import Empty, SimpleQueue
 
 from jobferry.grid.identity import Identity
@@ -20,35 +20,44 @@ _MOST_AT_ONCE = 200  # macOS allows a process 256 open files.
 
 
 class Crawl:
-    """Once it has run, `visits` begins with the index's own, and `unasked` has the clusters that were not wanted."""
+    """`unasked` gathers the clusters that were not wanted."""
 
     def __init__(self, identity: Identity, timeout_s: float, tell: Tell, wanted: Callable[[str], bool]) -> None:
         self._identity, self._timeout_s, self._tell, self._wanted = identity, timeout_s, tell, wanted
         self._budget = Budget(LARGEST_TOTAL_MB, "the directories together")
+        # With a hundred threads decoding at once, the indexes' threads and ours would wait seconds for the
+        # interpreter, and the last GRISes' deadlines would begin that much later. So GRISes take turns.
+        self._turn = threading.Lock()
         self._depths: dict[object, int] = {}
         self._waiting: deque[Address] = deque()
         self._deadlines: dict[Address, float] = {}  # Of those being asked, the earliest first.
         self._answers: SimpleQueue[Visit | Exception] = SimpleQueue()
-        self.visits: list[Visit] = []
         self.unasked: list[Address] = []
 
-    def run(self, index: Address) -> None:
+    def visits(self, index: Address) -> Iterator[Visit]:
+        """As they end, so that they can be read while silent servers are waited for."""
         self._depths[index.key] = 0
         self._waiting.append(index)
         while self._waiting or self._deadlines:
-            while self._waiting and len(self._deadlines) < _MOST_AT_ONCE:
-                address = self._waiting.popleft()
+            self._start_waiting()
+            answer = self._next_answer()
+            if self._deadlines.pop(answer.address, None) is not None:
+                self._follow(answer)
+                yield answer
+
+    def _start_waiting(self) -> None:
+        if not (room := min(len(self._waiting), _MOST_AT_ONCE - len(self._deadlines))):
+            return
+        with self._turn:
+            for address in [self._waiting.popleft() for _ in range(room)]:
                 self._deadlines[address] = time.monotonic() + self._timeout_s
                 # Nothing can interrupt a name look-up, so its thread must not keep the program from ending.
                 threading.Thread(target=self._ask, args=(address,), daemon=True).start()
-            answer = self._next_answer()
-            if self._deadlines.pop(answer.address, None) is not None:
-                self.visits.append(answer)
-                self._follow(answer)
 
     def _ask(self, address: Address) -> None:
+        turn = self._turn if address.is_gris else threading.Lock()
         try:
-            self._answers.put(visit(address, self._identity, self._timeout_s, self._budget))
+            self._answers.put(visit(address, self._identity, self._timeout_s, self._budget, turn))
         except ClusterError as error:
             self._answers.put(Visit(address, error=str(error)))
         except Exception as bug:

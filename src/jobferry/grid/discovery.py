@@ -68,18 +68,18 @@ def _clusters_of(
     from jobferry.grid.crawl import Crawl
 
     crawl = Crawl(identity, timeout_s, tell, wanted)
-    crawl.run(index)
-    listings: list[Listing] = []
-    for visit in sorted(crawl.visits, key=lambda visit: str(visit.address)):
+    found: dict[Address, list[Listing]] = {}
+    for visit in crawl.visits(index):
         try:
-            listings += _listings_of(visit, identity, tell)
+            found[visit.address] = _listings_of(visit, identity, tell)
         except ClusterError as error:
             if visit.address == index:
                 raise
             if visit.address.is_gris:
-                listings.append(_unread(visit.address, str(error)))
+                found[visit.address] = [_unread(visit.address, str(error))]
             else:
                 tell(f"{visit.address}: {error}")
+    listings = [each for address in sorted(found, key=str) for each in found[address]]
     if not listings and not crawl.unasked:
         raise ClusterError("leads to no cluster")
     return [cluster for cluster in named_apart(merged(listings)) if any(map(wanted, cluster.host_names))]

@@ -18,6 +18,7 @@ from jobferry.model.errors import ClusterError
 
 LARGEST_ANSWER_MB = 128
 _PAGE_SIZE = 500
+_READ_BYTES = 65536
 _PAGING = "1.2.840.113556.1.4.319"
 _CUT_SHORT = {results.RESULT_SIZE_LIMIT_EXCEEDED, results.RESULT_ADMIN_LIMIT_EXCEEDED}
 _NOT_HERE = {results.RESULT_NO_SUCH_OBJECT, results.RESULT_REFERRAL}
@@ -52,12 +53,26 @@ class _BoundedSocket(socket.socket):
 
     deadline: float
     budgets: Sequence[Budget]
+    turn: "threading.Lock"
 
-    def recv(self, size: int, flags: int = 0, /) -> bytes:
+    @contextlib.contextmanager
+    def _waiting(self) -> Iterator[None]:
         if (left_s := self.deadline - time.monotonic()) <= 0:
             raise TimeoutError
-        self.settimeout(left_s)
-        received = super().recv(size, flags)
+        self.turn.release()
+        try:
+            self.settimeout(left_s)
+            yield
+        finally:
+            self.turn.acquire()
+
+    def sendall(self, data: Any, flags: int = 0, /) -> None:
+        with self._waiting():
+            super().sendall(data, flags)
+
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        with self._waiting():
+            received = super().recv(size, flags)
         for budget in self.budgets:
             budget.spend(len(received))
         return received
@@ -76,23 +91,30 @@ def silence(timeout_s: float) -> str:
 
 
 class Connection:
-    """Use it in a `with` block. Every failure is a ClusterError. Referrals are not followed."""
+    """Use it in a `with` block. Every failure is a ClusterError. Referrals are not followed.
 
-    def __init__(self, host: Host, timeout_s: float, budget: Budget) -> None:
+    It holds `turn` inside the block, except while it waits for the server.
+    """
+
+    def __init__(self, host: Host, timeout_s: float, budget: Budget, turn: "threading.Lock") -> None:
+        self._turn = turn
         self._timeout_s, self._deadline = timeout_s, time.monotonic() + timeout_s
         self._budgets = [Budget(LARGEST_ANSWER_MB, "it"), budget]
         server = ldap3.Server(host.name, host.port, get_info=ldap3.NONE, connect_timeout=timeout_s)
         self._ldap: Any = ldap3.Connection(
             server, auto_referrals=False, auto_range=False, check_names=False, return_empty_attributes=False
         )
+        self._ldap.strategy.socket_size = _READ_BYTES
 
     def __enter__(self) -> "Connection":
         try:
             with self._explained():
-                self._ldap.open(read_server_info=False)
+                try:
+                    self._ldap.open(read_server_info=False)
+                finally:
+                    self._turn.acquire()
                 bounded = self._ldap.socket = _BoundedSocket(fileno=self._ldap.socket.detach())
-                bounded.deadline, bounded.budgets = self._deadline, self._budgets
-                bounded.settimeout(self._timeout_s)
+                bounded.deadline, bounded.budgets, bounded.turn = self._deadline, self._budgets, self._turn
                 if not self._ldap.bind(read_server_info=False):
                     raise ClusterError(f"refuses anonymous access ({self._outcome()})")
         except ClusterError:
@@ -101,6 +123,7 @@ class Connection:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._turn.release()
         if self._ldap.socket:
             self._ldap.socket.close()
 

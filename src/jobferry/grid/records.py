@@ -43,7 +43,9 @@ def clusters_in_ldif(text: str, source: str, identity: Identity, tell: Tell) -> 
         for dn, *lines in read_dump(text, source, tell)
         if dn.value
     )
-    return named_apart(merged(listings_in(filter(None, records), identity, tell)))
+    if not (listings := listings_in(filter(None, records), identity, tell)):
+        tell(f"{source}: describes no cluster in the NorduGrid, GLUE 1.3 or GLUE 2 schema")
+    return named_apart(merged(listings))
 
 
 def cluster_in_arc_info(tree: object, name: str, identity: Identity, tell: Tell) -> Cluster:

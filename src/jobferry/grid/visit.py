@@ -1,5 +1,6 @@
 """Asking one server: for its registrants if it is an index, and otherwise for its records."""
 
+import threading
 from collections.abc import Iterator
 
 from msgspec import Struct, field
@@ -23,9 +24,9 @@ class Visit(Struct):
     error: str | None = None
 
 
-def visit(address: Address, identity: Identity, timeout_s: float, budget: Budget) -> Visit:
+def visit(address: Address, identity: Identity, timeout_s: float, budget: Budget, turn: "threading.Lock") -> Visit:
     """Raises ClusterError."""
-    with Connection(address.host, timeout_s, budget) as connection:
+    with Connection(address.host, timeout_s, budget, turn) as connection:
         visitor = _Visitor(connection, address, identity)
         if address.cluster_name or not visitor.read_registrants():
             visitor.read_records()
