@@ -14,6 +14,10 @@ from testbed.daemons import until
 COMMANDS = Path(sys.executable).parent
 
 
+def is_alive(pid):
+    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout.strip()[:1] not in b"Z"
+
+
 class User:
     def __init__(self, top):
         self.folder = top / "project"
@@ -40,7 +44,7 @@ class User:
     def __call__(self, *arguments, status=0, program="jobferry"):
         process = self.start(*arguments, program=program)
         try:
-            stdout, stderr = process.communicate(timeout=120)
+            stdout, stderr = process.communicate(timeout=90)
         finally:
             process.kill()
         assert "Traceback" not in stderr, stderr

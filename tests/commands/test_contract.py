@@ -3,6 +3,9 @@
 import json
 import sys
 
+from testbed.daemons import until
+from tests.user import is_alive
+
 AWKWARD = [
     "two words",
     'it\'s "so"',
@@ -77,6 +80,13 @@ def test_cancel_stops_running_and_waiting_jobs(anywhere):
     anywhere.await_states("cancelled", "cancelled", "running")
     anywhere("cancel", 1)
     assert anywhere.starts() == ["1.1", "1.3"]
+
+
+def test_cancel_stops_a_program_with_a_process_group_of_its_own(anywhere):
+    anywhere("submit", "--", "timeout", 100, "sh", "-c", "echo $$; exec sleep 100")
+    until(lambda: anywhere("logs", 1).stdout, "the job")
+    anywhere("cancel", 1)
+    until(lambda: not is_alive(int(anywhere("logs", 1).stdout)), "its end", 5)
 
 
 def test_retries_and_retry_use_the_frozen_input(anywhere):

@@ -1,5 +1,4 @@
 import io
-import shutil
 import tarfile
 
 
@@ -10,9 +9,9 @@ def test_fetch_never_overwrites_what_the_user_made_or_changed(user):
     (folder / "linked").symlink_to(user.write("elsewhere", "mine"))
     assert "the job's file is made.fetched-1" in user("fetch", 1).stderr
     (folder / "changed").write_text("edited")
-    assert "nothing new" in user("fetch", 1).stdout
     (folder / "deleted").unlink()
     user("fetch", 1)
+    assert "nothing new" in user("fetch", 1).stdout
     kept = {"made": "mine", "linked": "mine", "changed": "edited", "stdout": "", "stderr": ""}
     fetched = dict.fromkeys(["made.fetched-1", "linked.fetched-1", "changed.fetched-1", "deleted"], "job\n")
     assert user.results() == kept | fetched
@@ -42,14 +41,20 @@ def test_links_and_a_file_called_stdout(user):
     assert user.results() == {"stdout": "file\n", "jobferry.stdout": "said\n", "stderr": ""} | links
 
 
+def test_a_link_to_a_folder_above_is_not_followed_for_ever(user):
+    user("run", "--output", "out", "--", "sh", "-c", "mkdir out; ln -s . out/latest; echo 1 > out/r")
+    assert user.results().keys() == {"stdout", "stderr", "out/r"}
+    assert "latest is a link to a folder" in user("run", "--", "sh", "-c", "mkdir run; ln -s run latest").stderr
+
+
 def test_clean_keeps_the_only_copy_unless_forced(user):
-    user("submit", "--", "touch", "result")
+    user("submit", "--", "sh", "-c", "echo precious > result")
     user("wait", 1)
     user("clean", 1, status=1)
     user("fetch", 1, "--only", "stdout")
     user("clean", 1, status=1)
     user("fetch", 1)
-    shutil.rmtree(user.folder / "jobferry-out")
+    user.write("jobferry-out/1/1/result", "overwritten")
     assert "only on the cluster" in user("clean", 1, status=1).stderr
     user("clean", 1, "--force")
     assert not list(user.home.glob("work/*"))
@@ -64,7 +69,7 @@ def test_a_purged_output_is_reported(user):
 
 
 def test_only_files_that_were_asked_for_are_written(user, tmp_path):
-    user("submit", "--output", "out", "--", "sh", "-c", "mkdir real; ln -s real out")
+    user("submit", "--output", "out", "--", "sh", "-c", "mkdir out; touch out/fine")
     user("wait", 1)
     asked = str(next(user.home.rglob("out"))).lstrip("/")
     with tarfile.open(tmp_path / "reply.tar", "w") as archive:

@@ -12,6 +12,7 @@ import pytest
 
 from testbed.daemons import until
 from tests.prerequisites import need_programs
+from tests.user import is_alive
 
 
 def test_the_first_command_needs_no_set_up(user):
@@ -46,6 +47,11 @@ def test_a_killed_runner_is_an_interruption_and_the_job_runs_again(user):
 def test_a_job_that_signals_its_own_group_is_not_run_again(user):
     user("run", "--", *user.counted("kill 0"), status=143)
     assert user.starts() == ["1.1"]
+
+
+def test_nothing_of_a_job_outlives_it(user):
+    pid = user("run", "--", "sh", "-c", "timeout 100 sleep 100 & echo $!; sleep 0.2").stdout
+    until(lambda: not is_alive(int(pid)), "its end", 5)
 
 
 def test_wait_gives_up_at_its_timeout(user):

@@ -107,6 +107,11 @@ def test_a_job_that_would_wait_for_ever_is_taken_back(user, bed):
     assert not bed.clusters["south"].run("squeue", "-h")
 
 
+def test_an_sbatch_that_gives_no_id_and_makes_no_job_is_a_refusal(user, bed):
+    user.add(bed, "south", directives=["--test-only"])
+    assert "it gave no job id" in user("run", "--", "true", status=1).stderr
+
+
 def test_a_preempted_job_runs_again(user, bed):
     user.add(bed, "north")
     user("submit", "--cpus", 4, "--", *user.counted(f"[ $(wc -l < {user.tally}) -gt 1 ] || sleep 100"))

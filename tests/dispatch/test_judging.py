@@ -4,25 +4,25 @@ import pytest
 from msgspec import structs
 
 from jobferry.batch.base import Ending, Observation, Phase
-from jobferry.dispatch.judging import Evidence, judge, should_revoke
+from jobferry.dispatch.judging import Evidence, Inquest, judge, should_revoke
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel, Stage
 from jobferry.model.job import Job
-from jobferry.sites.traces import Ticket, Trace, parse_traces
+from jobferry.sites.traces import Place, Trace, parse_traces
 
 GRACE_S = 60
 JOB = Job("job", ("x",))
-PARCEL = Parcel(1, 1, "token", "job", "north", "main", "/work", 1, Stage.SUBMITTED)
+PARCEL = Parcel(1, 1, "token", "job", "north", "main", "/work", 1, stage=Stage.SUBMITTED)
 BLANK = JobRecord(**dict.fromkeys(JobRecord.__struct_fields__, 0))
 QUEUED = structs.replace(
-    BLANK, state="queued", cause=None, live=True, refusals="{}", host=None, gone_since=None, pulse=""
+    BLANK, state="queued", cause=None, live=True, refusals="", host=None, gone_since=None, pulse=""
 )
 
 
 def ran(code=None, ending=None, over=False, marks=(), **more):
     seen = Observation(Phase.ENDED, ending=ending) if ending else None
-    trace = Trace("node", exit_code=code, marks=set(marks), stopped=more.pop("stopped", None))
-    return Evidence(Ticket.CLAIMED, trace, asked=over or bool(ending), observation=seen, **more)
+    trace = Trace("node", exit_code=code, marks=frozenset(marks), stopped=more.pop("stopped", None))
+    return Evidence(Place.CLAIMED, trace, asked=over or bool(ending), observation=seen, inquest=Inquest(**more))
 
 
 def after(*looks, record=QUEUED, job=JOB):
@@ -55,12 +55,12 @@ def after(*looks, record=QUEUED, job=JOB):
         ([ran(), ran(over=True, pulse="1"), ran(over=True, pulse="2")], "running", None),
         ([ran(), ran(), ran()], "running", None),
         ([ran(None, Ending.COMPLETED)] * 2, "failed", "lost"),
-        ([Evidence(Ticket.MISSING)] * 3, "queued", None),
-        ([Evidence(Ticket.MISSING, asked=True)], "queued", None),
-        ([Evidence(Ticket.MISSING, asked=True)] * 2, "failed", "lost"),
-        ([ran(), *[Evidence(Ticket.CLAIMED, asked=True)] * 2], "failed", "lost"),
-        ([Evidence(Ticket.WAITING, asked=True)] * 3, "queued", None),
-        ([Evidence(Ticket.REVOKED)], "held", None),
+        ([Evidence(Place.MISSING)] * 3, "queued", None),
+        ([Evidence(Place.MISSING, asked=True)], "queued", None),
+        ([Evidence(Place.MISSING, asked=True)] * 2, "failed", "lost"),
+        ([ran(), *[Evidence(Place.CLAIMED, asked=True)] * 2], "failed", "lost"),
+        ([Evidence(Place.WAITING, asked=True)] * 3, "queued", None),
+        ([Evidence(Place.REVOKED)], "held", None),
     ],
 )
 def test_verdicts(looks, state, cause):
@@ -70,18 +70,18 @@ def test_verdicts(looks, state, cause):
 
 
 def test_only_a_ticket_that_cannot_start_is_revoked():
-    def revoked(record=QUEUED, **evidence):
-        return should_revoke(record, PARCEL, Evidence(Ticket.WAITING, **evidence))
+    def revoked(cancelling=False, **evidence):
+        return should_revoke(PARCEL, Evidence(Place.WAITING, **evidence), cancelling)
 
     assert not revoked()
     assert not revoked(asked=True, observation=Observation(Phase.QUEUED))
     assert revoked(asked=True)
     assert revoked(asked=True, observation=Observation(Phase.STUCK))
-    assert revoked(structs.replace(QUEUED, cancelling=True))
+    assert revoked(cancelling=True)
 
 
 def test_a_job_that_never_started_costs_no_retry_but_its_queue_is_given_up():
-    record = after(*[Evidence(Ticket.REVOKED, log="no such folder")] * 3)
+    record = after(*[Evidence(Place.REVOKED, inquest=Inquest(log="no such folder"))] * 3)
     assert (record.state, record.failures, record.interruptions) == ("held", 0, 0)
     assert json.loads(record.refusals) == {"north/main": "its batch job ended before it could start: no such folder"}
 
@@ -103,6 +103,6 @@ def test_cancelling_needs_a_confirmed_stop_and_never_retries():
 
 
 def test_a_half_written_record_is_not_believed():
-    look = "claims/0.n.1\nclaims/0.n.1:start 7 node 10.5 0 .\nclaims/0.n.1:end 7 1"
-    assert parse_traces(look).jobs[7].exit_code is None
-    assert parse_traces(f"{look}37 12.5 .").jobs[7] == Trace("node", 10.5, 137, 2)
+    look = "claims/0.0.n.1\nclaims/0.0.n.1:start 7 node 10.5 0 .\nclaims/0.0.n.1:end 7 1"
+    assert parse_traces(look).tickets[0].jobs[7].exit_code is None
+    assert parse_traces(f"{look}37 12.5 .").tickets[0].jobs[7] == Trace("node", 10.5, 137, 2)

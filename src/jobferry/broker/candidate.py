@@ -4,10 +4,10 @@ from msgspec import Struct, structs
 
 from jobferry.broker.conditions import environments_for
 from jobferry.broker.filters import walltime_on
-from jobferry.broker.packing import usable
+from jobferry.broker.nodes import usable
 from jobferry.broker.target import Target
 from jobferry.model.job import Job, Resources, Source
-from jobferry.model.replicas import Catalogue, nearest_replica
+from jobferry.model.replicas import Catalogue, is_local, nearest_replica
 
 # So that an entry of unknown size still counts for something.
 _UNKNOWN_SIZE_BYTES = 1
@@ -18,7 +18,7 @@ class Candidate(Struct, eq=False):
     form: int  # Position in Job.forms.
     resources: Resources  # In this target's terms.
     environments: tuple[tuple[str, ...], ...]
-    download_bytes: int
+    download_bytes: int  # Of the inputs that the cluster does not hold.
     idle_cpus: int  # When the picture was taken, as is `idle_gpus`.
     idle_gpus: int
 
@@ -31,10 +31,19 @@ class Candidate(Struct, eq=False):
             return 0
         return free
 
+    @property
+    def startable(self) -> int:
+        """How many such jobs could start now."""
+        count, gpus = self.free_cpus // self.resources.cpus, self.resources.gpus
+        return min(count, (self.idle_gpus - self.target.taken_gpus) // gpus) if count and gpus else count
 
-def candidate_for(job: Job, form: int, target: Target, catalogue: Catalogue) -> Candidate:
-    resources = job.resources
+
+def candidate_for(job: Job, form: int, target: Target, catalogue: Catalogue, upload_bytes: int) -> Candidate:
+    resources, walltime_s = job.resources, walltime_on(job.resources, target)
     idle_cpus, idle_gpus = target.queue.free_cpus or 0, resources.gpus
+    if offers := target.queue.free_cpus_for:
+        needed_s = walltime_s or target.queue.limits.default_walltime_s or 0
+        idle_cpus = max((cpus for cpus, free_s in offers if free_s is None or free_s >= needed_s), default=0)
     if target.nodes:
         free = usable(resources, target.free_kinds, target.queue.limits.max_nodes)
         idle_cpus = min(idle_cpus, sum(kind.cpus * count for kind, count in free.items()))
@@ -45,12 +54,12 @@ def candidate_for(job: Job, form: int, target: Target, catalogue: Catalogue) -> 
         form,
         structs.replace(
             resources,
-            walltime_s=walltime_on(resources, target),
+            walltime_s=walltime_s,
             references=(),
             gpu_type=resources.gpu_type and spellings.get(resources.gpu_type.lower()),
         ),
         environments_for(job.requires, target),
-        _download_bytes(job, target, catalogue),
+        _download_bytes(job, target, catalogue) + upload_bytes,
         idle_cpus,
         idle_gpus,
     )
@@ -61,7 +70,7 @@ def _download_bytes(job: Job, target: Target, catalogue: Catalogue) -> int:
     for entry in job.inputs:
         if entry.source is Source.CATALOGUE:
             replica = nearest_replica(catalogue, entry.location, target.cluster)
-            if replica and replica.cluster is None:
+            if replica and not is_local(replica, target.cluster):
                 size_bytes = catalogue[entry.location.partition("/")[0]].size_bytes
                 total += _UNKNOWN_SIZE_BYTES if size_bytes is None else size_bytes
     return total

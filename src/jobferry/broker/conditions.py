@@ -19,6 +19,10 @@ _DISK_OPERATORS = {
     "<": operator.lt,
     "!=": operator.ne,
 }
+_NONE_KNOWN = {
+    Reason.ENVIRONMENT: "it lists none; see `environments` in clusters.toml",
+    Reason.NODE_ACCESS: "that is not known of it; see `node_access` in clusters.toml",
+}
 
 
 def _agrees(condition: Condition, matches: bool) -> bool:
@@ -43,7 +47,7 @@ def _queue(condition: Condition, target: Target) -> Rejection | None:
 
 
 def _disk(condition: Condition, target: Target) -> Rejection | None:
-    free_mb, wanted_mb = target.cluster.disk_mb, int(condition.value)
+    free_mb, wanted_mb = target.disk_mb, int(condition.value)
     if free_mb is None or _DISK_OPERATORS[condition.operator](free_mb, wanted_mb):
         return None
     detail = f"has {format_megabytes(free_mb)} of disk free; the job asks for {condition} MB"
@@ -54,8 +58,8 @@ def _lacking(reason: Reason, condition: Condition, offered: Iterable[str]) -> Re
     name = software.split_version(condition.value)[0]
     listed = sorted(offered)
     akin = [entry for entry in listed if software.split_version(entry)[0] == name]
-    shown = ", ".join((akin or listed)[:5]) or "none"
-    return Rejection(reason, f"does not meet {condition} (it has {shown})", 0.5 if akin else 1)
+    shown = f"it has {', '.join((akin or listed)[:5])}" if listed else _NONE_KNOWN.get(reason, "it publishes none")
+    return Rejection(reason, f"does not meet {condition} ({shown})", 0.5 if akin else 1)
 
 
 def _architecture(condition: Condition, target: Target) -> Rejection | None:
@@ -70,19 +74,18 @@ def _architecture(condition: Condition, target: Target) -> Rejection | None:
 
 
 def _opsys(condition: Condition, target: Target) -> Rejection | None:
-    if all(
-        software.satisfied([name, software.split_version(name)[0]], condition.operator, condition.value)
-        if condition.operator in ("=", "!=")
-        else software.meets(name, condition.operator, condition.value)
-        for name in target.operating_systems or [""]
-    ):
+    systems = target.operating_systems
+    # The bare name, which comes second, is older than every version; it must not meet `<`.
+    ordering = condition.operator not in ("=", "!=")
+    offered = [names[: len(names) // 2] if ordering else names for names in systems] or [()]
+    if all(software.satisfied(names, condition.operator, condition.value) for names in offered):
         return None
-    return _lacking(Reason.OPSYS, condition, target.operating_systems)
+    return _lacking(Reason.OPSYS, condition, [names[0] for names in systems])
 
 
 def _listed(reason: Reason, attribute: str) -> Callable[[Condition, Target], Rejection | None]:
     def check(condition: Condition, target: Target) -> Rejection | None:
-        offered = getattr(target.cluster, attribute)
+        offered = operator.attrgetter(attribute)(target)
         if software.satisfied(offered, condition.operator, condition.value):
             return None
         return _lacking(reason, condition, offered)
@@ -97,9 +100,9 @@ _CHECKS = {
     Attribute.DISK: _disk,
     Attribute.ARCHITECTURE: _architecture,
     Attribute.OPSYS: _opsys,
-    Attribute.MIDDLEWARE: _listed(Reason.MIDDLEWARE, "middleware"),
+    Attribute.MIDDLEWARE: _listed(Reason.MIDDLEWARE, "cluster.middleware"),
     Attribute.ENVIRONMENT: _listed(Reason.ENVIRONMENT, "environments"),
-    Attribute.NODE_ACCESS: _listed(Reason.NODE_ACCESS, "node_access"),
+    Attribute.NODE_ACCESS: _listed(Reason.NODE_ACCESS, "cluster.node_access"),
 }
 
 
@@ -137,7 +140,7 @@ def environments_for(requirements: tuple[Requirement, ...], target: Target) -> t
     chosen: dict[str, tuple[str, ...]] = {}
     for condition in wanted:
         name = software.split_version(condition.value)[0]
-        entries = [e for e in target.cluster.environments if software.meets(e, condition.operator, condition.value)]
+        entries = [e for e in target.environments if software.meets(e, condition.operator, condition.value)]
         related = [other for other in wanted if software.split_version(other.value)[0] == name]
         best = [e for e in entries if all(software.meets(e, other.operator, other.value) for other in related)]
         entry = software.highest(best or entries)

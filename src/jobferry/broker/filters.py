@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import structs
 
 from jobferry.broker.conditions import unmet
-from jobferry.broker.packing import share_of, usable
+from jobferry.broker.nodes import share_of, usable
 from jobferry.broker.rejection import Reason, Rejection
 from jobferry.broker.target import Target
 from jobferry.model.job import CLOCK_BENCHMARK, Job, Resources, Source
@@ -46,7 +46,7 @@ def _gpus(count: int) -> str:
 def walltime_on(resources: Resources, target: Target) -> int | None:
     """The time limit to ask this target for."""
     if resources.references:
-        scores = {CLOCK_BENCHMARK: UNKNOWN_CLOCK_MHZ, **target.cluster.benchmarks}
+        scores = {CLOCK_BENCHMARK: UNKNOWN_CLOCK_MHZ, **target.cluster.benchmarks, **target.queue.benchmarks}
         times = [
             math.ceil(reference.seconds * reference.score / scores[reference.benchmark])
             for reference in resources.references
@@ -175,11 +175,13 @@ def lasting_rejections(job: Job, target: Target, catalogue: Catalogue) -> list[R
 
 
 def has_room(target: Target) -> Rejection | None:
-    if not target.full:
+    if target.room > 0:
         return None
     for allowance in target.allowances:
         if allowance.used >= allowance.limit and allowance.complaint:
             return Rejection(Reason.FULL, f"takes no more for now ({allowance.complaint})")
         if allowance.used >= allowance.limit:
             return Rejection(Reason.FULL, f"is full ({allowance.used} of {allowance.limit} jobs for {allowance.name})")
-    return Rejection(Reason.FULL, f"is full ({target.queued} of {target.queue.max_queued} queued)")
+    return Rejection(
+        Reason.FULL, f"is full ({target.queued - target.packed_queued} of {target.queue.max_queued} queued)"
+    )

@@ -1,6 +1,7 @@
 """Placing jobs one after another, with the specification's bookkeeping between them."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from random import Random
 
 from msgspec import Struct, structs
@@ -10,7 +11,7 @@ from jobferry.broker.conditions import named_clusters
 from jobferry.broker.explanations import Verdict, distance, explain_refusal, waiting_helps
 from jobferry.broker.filters import has_room, lasting_rejections
 from jobferry.broker.policies import Policy
-from jobferry.broker.rejection import Rejection
+from jobferry.broker.rejection import Reason, Rejection
 from jobferry.broker.target import Target, targets_of
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Job, Source
@@ -20,15 +21,25 @@ Refusals = Mapping[str, Rejection]
 """By target label: those that refused this job when it was submitted."""
 
 
+Uploads = Mapping[str, int]
+"""By cluster: the bytes of the job's local inputs that it does not hold."""
+
+# Beyond this many choices, the rest of a sweep is placed in blocks.
+_MOST_CHOICES = 1000
+
+
 class Placement(Struct, eq=False):
-    """With no candidate, `held` tells a job that fits a full queue from one that fits none."""
+    """Of `count` like jobs. With no candidate, `held` tells those that fit a full queue from those that fit none."""
 
     candidate: Candidate | None
     reason: str
+    count: int = 1
     held: bool = False
     waiting_helps: bool = False
-    runs_at_once: bool = False
-    took_cpus: bool = False
+    packed: bool = False
+    batch_jobs: int = 0
+    running: int = 0
+    with_cpus: int = 0
 
 
 class _Match(Struct):
@@ -36,7 +47,7 @@ class _Match(Struct):
     rejected: list[Verdict]
 
 
-def _shape(job: Job) -> Hashable:
+def shape_of(job: Job) -> Hashable:
     """All that matching looks at, so that like jobs are matched once."""
     return (
         job.resources,
@@ -48,7 +59,7 @@ def _shape(job: Job) -> Hashable:
             if entry.source is not Source.LOCAL
         ),
         tuple(output.url.partition(":")[0] for output in job.outputs or () if output.url),
-        tuple(map(_shape, job.alternatives)),
+        tuple(map(shape_of, job.alternatives)),
     )
 
 
@@ -70,44 +81,79 @@ class Broker:
         self._on_request = set(on_request)
         self._matches: dict[Hashable, _Match] = {}
 
-    def place(self, job: Job, refusals: Refusals | None = None) -> Placement:
+    def place(self, job: Job, refusals: Refusals | None = None, uploads: Uploads | None = None) -> Placement:
         """Choose a target and count the job there."""
+        return self.place_many(job, 1, refusals, uploads)[0]
+
+    def place_many(
+        self,
+        job: Job,
+        count: int,
+        refusals: Refusals | None = None,
+        uploads: Uploads | None = None,
+        packs: Callable[[Candidate], bool] = lambda _: False,
+    ) -> list[Placement]:
+        """One placement for each target used, and last one for the jobs that found none."""
         refusals = refusals or {}
-        fitting = [c for c in self._match(job).candidates if c.target.label not in refusals]
-        open_now = [candidate for candidate in fitting if not candidate.target.full]
-        if not open_now:
-            verdicts = self.verdicts(job, refusals)
-            # A job that was refused is not kept waiting on the chance that some other queue opens.
-            helps = not refusals and (waiting_helps(verdicts) or bool(self._silent))
-            return Placement(None, explain_refusal(verdicts, self._silent), bool(fitting), helps)
-        trusted = [candidate for candidate in open_now if not candidate.target.last_resort]
-        chosen, reason = self._policy(trusted or open_now, self._random)
-        target, free = chosen.target, chosen.free_cpus > 0
+        fitting = [c for c in self._match(job, uploads).candidates if c.target.label not in refusals]
+        fitting = [candidate for candidate in fitting if not candidate.target.barred] or fitting
+        placements: dict[Candidate, Placement] = {}
+        block = math.ceil(count / _MOST_CHOICES)
+        while count:
+            # Packed jobs need no more room once they have a batch job.
+            open_now = [c for c in fitting if c.target.room > 0 or (c in placements and placements[c].packed)]
+            if not open_now:
+                return [*placements.values(), self._unplaced(job, count, refusals, held=bool(fitting))]
+            trusted = [candidate for candidate in open_now if not candidate.target.last_resort]
+            chosen, reason = self._policy(trusted or open_now, self._random)
+            if chosen not in placements:
+                placements[chosen] = Placement(chosen, reason, count=0, packed=packs(chosen))
+            count -= self._book(placements[chosen], chosen, count if len(open_now) == 1 else min(count, block))
+        return list(placements.values())
+
+    def _unplaced(self, job: Job, count: int, refusals: Refusals, held: bool) -> Placement:
+        verdicts = self.verdicts(job, refusals)
+        # A job that was refused is not kept waiting on the chance that some other queue opens.
+        refused = any(rejection.reason is Reason.REFUSED for rejection in refusals.values())
+        helps = not refused and (waiting_helps(verdicts) or bool(self._silent))
+        return Placement(None, explain_refusal(verdicts, self._silent), count, held, helps)
+
+    def _book(self, placement: Placement, chosen: Candidate, most: int) -> int:
+        """The specification's step 6, for up to `most` jobs. Returns how many were taken."""
+        target, limit = chosen.target, chosen.target.queue.max_running
+        startable = chosen.startable
         # Few batch systems cap running jobs; there a job runs if it finds CPUs.
-        limit = target.queue.max_running
-        placement = Placement(
-            chosen, reason, runs_at_once=free if limit is None else target.running < limit, took_cpus=free
-        )
+        may_run = startable if limit is None else max(0, limit - target.running)
+        count = min(most, startable or most, may_run or most, most if placement.packed else target.room)
+        self.release(placement)
+        placement.count += count
+        placement.running += count if may_run else 0
+        placement.with_cpus += count if startable else 0
+        placement.batch_jobs = 1 if placement.packed else placement.count
         self._count(placement, 1)
-        return placement
+        return count
 
     def release(self, placement: Placement) -> None:
-        """Undo the bookkeeping for a job that was not submitted after all."""
+        """Undo the bookkeeping for jobs that were not submitted after all."""
         self._count(placement, -1)
 
-    def _count(self, placement: Placement, step: int) -> None:
+    def set_batch_jobs(self, placement: Placement, batch_jobs: int) -> None:
+        self.release(placement)
+        placement.batch_jobs = batch_jobs
+        self._count(placement, 1)
+
+    def _count(self, placement: Placement, sign: int) -> None:
         if not (candidate := placement.candidate):
             return
-        target = candidate.target
-        if placement.runs_at_once:
-            target.running += step
-        else:
-            target.queued += step
-        if placement.took_cpus:
-            target.taken_cpus += step * candidate.resources.cpus
-            target.taken_gpus += step * candidate.resources.gpus
+        target, queued = candidate.target, placement.count - placement.running
+        target.running += sign * placement.running
+        target.queued += sign * queued
+        if placement.packed:
+            target.packed_queued += sign * (queued - placement.batch_jobs)
+        target.taken_cpus += sign * placement.with_cpus * candidate.resources.cpus
+        target.taken_gpus += sign * placement.with_cpus * candidate.resources.gpus
         for allowance in target.allowances:
-            allowance.used += step
+            allowance.used += sign * placement.batch_jobs
 
     def picture_now(self, cluster: Cluster) -> Cluster:
         """The cluster with the jobs placed so far counted in."""
@@ -119,9 +165,9 @@ class Broker:
             quotas=tuple(structs.replace(quota, used=used.get(quota.name, quota.used)) for quota in cluster.quotas),
         )
 
-    def verdicts(self, job: Job, refusals: Refusals | None = None) -> list[Verdict]:
+    def verdicts(self, job: Job, refusals: Refusals | None = None, uploads: Uploads | None = None) -> list[Verdict]:
         """Every queue's verdict as things stand, those that fit first."""
-        match = self._match(job)
+        match = self._match(job, uploads)
         verdicts = []
         for candidate in match.candidates:
             target = candidate.target
@@ -132,23 +178,24 @@ class Broker:
             verdicts.append(structs.replace(verdict, rejections=(*verdict.rejections, refusal)) if refusal else verdict)
         return verdicts
 
-    def _match(self, job: Job) -> _Match:
-        shape = _shape(job)
+    def _match(self, job: Job, uploads: Uploads | None) -> _Match:
+        uploads = uploads or {}
+        shape = (shape_of(job), *uploads.items())
         if (match := self._matches.get(shape)) is None:
             match = self._matches[shape] = _Match([], [])
             unasked = self._on_request.difference(*(named_clusters(form.requires) for form in job.forms))
             for target in self.targets:
                 if target.cluster.name not in unasked:
-                    self._try(job, target, match)
+                    self._try(job, target, match, uploads.get(target.cluster.name, 0))
         return match
 
-    def _try(self, job: Job, target: Target, match: _Match) -> None:
+    def _try(self, job: Job, target: Target, match: _Match, upload_bytes: int) -> None:
         forms = list(enumerate(job.forms))
         own = [(index, form) for index, form in forms if form.only_on == target.cluster.name]
         misses = []
         for index, form in own or [(index, form) for index, form in forms if not form.only_on]:
             if not (rejections := lasting_rejections(form, target, self._catalogue)):
-                match.candidates.append(candidate_for(form, index, target, self._catalogue))
+                match.candidates.append(candidate_for(form, index, target, self._catalogue, upload_bytes))
                 return
             misses.append(rejections)
         match.rejected.append(_verdict(target, min(misses, key=distance)))

@@ -5,8 +5,11 @@ from functools import cached_property
 
 from msgspec import Struct, structs
 
-from jobferry.broker.packing import NodeKind, kind_of
+from jobferry.broker.nodes import NodeKind, kind_of
 from jobferry.model.cluster import Cluster, Node, Queue
+from jobferry.model.software import split_version
+
+NO_LIMIT = 10**9
 
 
 class Allowance(Struct):
@@ -29,7 +32,9 @@ class Target:
         self.running = queue.running or 0
         self.taken_cpus = 0
         self.taken_gpus = 0
+        self.packed_queued = 0  # Those of `queued` that take no place of their own in the queue.
         self.last_resort = False
+        self.barred = False  # Its cluster fails the jobs, so it gets only those that fit nowhere else.
 
     @cached_property
     def node_kinds(self) -> Counter[NodeKind]:
@@ -48,19 +53,33 @@ class Target:
         listed = {node.architecture for node in self.nodes} | {self.queue.architecture}
         return frozenset(name for name in listed if name)
 
-    @cached_property
-    def operating_systems(self) -> frozenset[str]:
-        return frozenset(node.opsys for node in self.nodes if node.opsys)
-
     def queue_now(self) -> Queue:
         free_cpus = self.queue.free_cpus and max(0, self.queue.free_cpus - self.taken_cpus)
-        return structs.replace(self.queue, queued=self.queued, running=self.running, free_cpus=free_cpus)
+        return structs.replace(
+            self.queue, queued=self.queued - self.packed_queued, running=self.running, free_cpus=free_cpus
+        )
 
     @property
-    def full(self) -> bool:
-        if self.queue.max_queued is not None and self.queued >= self.queue.max_queued:
-            return True
-        return any(allowance.used >= allowance.limit for allowance in self.allowances)
+    def room(self) -> int:
+        """For further batch jobs."""
+        room = NO_LIMIT if self.queue.max_queued is None else self.queue.max_queued - self.queued + self.packed_queued
+        for allowance in self.allowances:
+            room = min(room, allowance.limit - allowance.used)
+        return room
+
+    @property
+    def disk_mb(self) -> int | None:
+        return self.cluster.disk_mb if self.queue.disk_mb is None else self.queue.disk_mb
+
+    @cached_property
+    def environments(self) -> tuple[str, ...]:
+        return (*self.cluster.environments, *self.queue.environments)
+
+    @cached_property
+    def operating_systems(self) -> frozenset[tuple[str, ...]]:
+        """Each with all the names it goes by."""
+        systems = [*((node.opsys,) for node in self.nodes if node.opsys), self.queue.opsys]
+        return frozenset((*names, *(split_version(name)[0] for name in names)) for names in systems if names)
 
 
 def targets_of(cluster: Cluster) -> list[Target]:

@@ -1,18 +1,25 @@
 """Descriptions and plans as `check` and `plan` show them."""
 
+import heapq
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import click
 
 from jobferry.cli.output import print_table, printable, say
+from jobferry.describe.sweeps import as_shown, job_at
 from jobferry.model.job import Input, Job, Source
-from jobferry.model.units import format_duration, format_megabytes
+from jobferry.model.sweep import Sweep
+from jobferry.model.units import counted, format_duration, format_megabytes
 
 if TYPE_CHECKING:
+    from jobferry.broker.placing import Placement
     from jobferry.dispatch.submitting import Planned
+
+_VALUES_SHOWN = 8
 
 
 def _source(entry: Input) -> str:
@@ -20,7 +27,7 @@ def _source(entry: Input) -> str:
 
 
 def description_json(job: Job) -> dict[str, object]:
-    resources = job.resources
+    resources = (job := as_shown(job)).resources
     return {
         "name": job.name,
         "command": job.command,
@@ -29,7 +36,9 @@ def description_json(job: Job) -> dict[str, object]:
         "cputime_s": resources.cputime_s,
         "requires": [str(requirement) for requirement in job.requires],
         "inputs": [{"name": e.name, "source": _source(e), "executable": e.executable} for e in job.inputs],
-        "outputs": None if job.outputs is None else [{"name": o.name, "url": o.url} for o in job.outputs],
+        "outputs": None
+        if job.outputs is None
+        else [{"name": o.name, "url": o.url, "keep": o.keep} for o in job.outputs],
         "stdin": job.streams.stdin,
         "stdout": job.streams.stdout,
         "stderr": job.streams.stderr,
@@ -64,6 +73,8 @@ def _facts(job: Job) -> dict[str, object]:
         "outputs": "all that the job makes" if job.outputs is None else outputs,
         **{stream: getattr(job.streams, stream) for stream in ("stdin", "stdout", "stderr")},
         "env": [f"{name}={value}" for name, value in job.environment],
+        "kept": [f"{output.name} as rc:{output.keep}" for output in job.outputs or () if output.keep],
+        "checkpoint": job.checkpoint,
         "retries": job.retries,
         "priority": wishes.priority,
         "not before": wishes.start_at and datetime.fromtimestamp(wishes.start_at).isoformat(" "),
@@ -89,21 +100,40 @@ def print_description(job: Job) -> None:
     click.echo("\n".join(map(printable, lines)))
 
 
-def _reason(entry: "Planned") -> str:
-    if entry.placement.candidate:
-        return entry.placement.reason
-    return ("held until there is room. " if entry.placement.held else "no cluster found. ") + entry.placement.reason
+def print_sweep(sweep: Sweep) -> None:
+    if sweep.axes:
+        say(f"{counted(sweep.count, 'job')}, for each")
+        for axis in sweep.axes:
+            for name, column in zip(axis.names, axis.columns, strict=True):
+                shown = column if len(column) <= _VALUES_SHOWN else [*column[: _VALUES_SHOWN - 2], "...", column[-1]]
+                say(printable(f"  {name:11} {', '.join(shown)}"))
+        say("The first:")
+    print_description(as_shown(job_at(sweep, sweep.first)))
 
 
-def plan_json(entry: "Planned") -> dict[str, object]:
-    candidate = entry.placement.candidate
+def _reason(placement: "Placement") -> str:
+    if placement.candidate:
+        return placement.reason + ("; packed" if placement.packed else "")
+    return ("held until there is room. " if placement.held else "no cluster found. ") + placement.reason
+
+
+def plan_json(planned: "Sequence[Planned]") -> Iterator[dict[str, object]]:
+    """In the order of the jobs."""
+    shared = [_placement_json(entry) for entry in planned]
+    numbered = (zip(entry.member.numbers, repeat(index)) for index, entry in enumerate(planned))
+    for number, index in heapq.merge(*numbered):
+        yield {"name": planned[index].member.group.sweep.name_of(number)} | shared[index]
+
+
+def _placement_json(entry: "Planned") -> dict[str, object]:
+    placement = entry.member.placement
+    candidate = placement.candidate
     shown: dict[str, object] = {
-        "name": entry.job.name,
         "cluster": candidate and candidate.target.cluster.name,
         "queue": candidate and candidate.target.queue.name,
         "expected_wait_s": None,
-        "reason": _reason(entry),
-        "held": entry.placement.held,
+        "reason": _reason(placement),
+        "held": placement.held,
     }
     if entry.verdicts is not None:
         shown["verdicts"] = [
@@ -119,11 +149,22 @@ def plan_json(entry: "Planned") -> dict[str, object]:
     return shown
 
 
+def _row(entry: "Planned") -> tuple[str, str, str | None, str]:
+    member, count = entry.member, len(entry.member.numbers)
+    candidate, reason = member.placement.candidate, " ".join(_reason(member.placement).split())
+    label = candidate.target.label if candidate else None
+    if count == 1:
+        return str(member.numbers[0]), member.group.sweep.name_of(member.numbers[0]), label, reason
+    return (
+        f"{count} from {member.numbers[0]}",
+        member.group.sweep.title,
+        label,
+        f"the first: {reason}" if label else reason,
+    )
+
+
 def print_plan(planned: "Sequence[Planned]") -> None:
-    rows = [
-        (number, entry.job.name, (c := entry.placement.candidate) and c.target.label, " ".join(_reason(entry).split()))
-        for number, entry in enumerate(planned, 1)
-    ]
+    rows = list(map(_row, planned))
     if planned[0].verdicts is None:
         print_table(["JOB", "NAME", "QUEUE", "REASON"], rows)
         return

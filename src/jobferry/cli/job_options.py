@@ -22,6 +22,10 @@ _FLAGS = {
     "--input": ("SOURCE", "A file, folder, URL or rc:NAME[/PATH]."),
     "--exclude": ("PATTERN", "Leave these out of input folders."),
     "--output": ("NAME", "A file, folder or pattern to bring back. Default: all that the job made."),
+    "--keep": ("PATH=NAME", "Leave an output on the cluster, as the catalogue entry rc:NAME."),
+    "--checkpoint": ("DIR", "A folder that outlives attempts, so that a job can go on after a timeout."),
+    "--each": ("NAME=VALUES", "A job for each of a,b,c or 1..100 or '*.dat'; {NAME} stands for the value."),
+    "--table": ("FILE", "A job for each row of a CSV or TSV file; {COLUMN} stands for the value."),
     "--stdin": ("FILE", "An input that the job reads as standard input."),
     "--chdir": ("[CLUSTER:]DIR", "Run in an existing folder; nothing is staged, cleaned or rerun."),
     "--env": ("NAME[=VALUE]", "Set a variable, or pass on your own."),
@@ -37,7 +41,7 @@ _REPEATABLE = {
     "--input": "inputs",
     "--output": "outputs",
     "--directive": "directives",
-    **{f"--{key}": key for key in ("exclude", "env", "needs", "cluster", "queue")},
+    **{f"--{key}": key for key in ("exclude", "keep", "each", "env", "needs", "cluster", "queue")},
 }
 
 
@@ -61,6 +65,8 @@ class JobCommand(click.Command):
 
 def job_command(function: Callable[..., None]) -> click.Command:
     function = json_option(function)
+    help_text = "Go on with a sweep even if its first jobs all fail."
+    function = click.option("--keep-going", is_flag=True, default=None, help=help_text)(function)
     for flag, (metavar, text) in reversed(_FLAGS.items()):
         key = _REPEATABLE.get(flag)
         help_text = f"{text} Repeatable." if key else text

@@ -1,7 +1,10 @@
 """Results go to stdout, as text or JSON; messages go to stderr."""
 
 import re
+import sys
+import time
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import click
@@ -21,32 +24,71 @@ def printable(text: str, keep: str = "") -> str:
     )
 
 
+class _Progress:
+    """On a terminal, one line that is rewritten; in a log, a line now and then. Quick work shows nothing."""
+
+    def __init__(self) -> None:
+        self._line, self._shown_at, self._on_screen = "", time.monotonic(), False
+
+    def __call__(self, line: str) -> None:
+        """An empty line clears it."""
+        terminal, now = sys.stderr.isatty(), time.monotonic()
+        if not line:
+            if self._on_screen:
+                click.echo("\r\x1b[K", nl=False, err=True)
+            self._on_screen = False
+        elif line != self._line and now - self._shown_at > (0.5 if terminal else 10 if self._line else 2):
+            self._line, self._shown_at, self._on_screen = line, now, terminal
+            click.echo(f"\r{printable(line)}\x1b[K" if terminal else printable(line), nl=not terminal, err=True)
+
+
+progress = _Progress()
+
+
 def say(text: str) -> None:
+    progress("")
     click.echo(printable(text, keep="\n"))
 
 
 def tell(message: str) -> None:
+    progress("")
     click.echo(printable(message, keep="\n"), err=True)
 
 
 def open_workspace() -> "Workspace":
     from jobferry.dispatch.workspace import Workspace
 
-    return Workspace(tell)
+    return Workspace(tell, progress)
 
 
-def print_json(value: object) -> None:
+def _json(value: object) -> str:
     import json
 
     import msgspec
 
     # In ASCII, so that no locale can garble it.
-    click.echo(json.dumps(msgspec.to_builtins(value, enc_hook=str)))
+    return json.dumps(value, default=msgspec.to_builtins)
+
+
+def print_json(value: object) -> None:
+    progress("")
+    click.echo(_json(value))
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """A part at a time, as there may be millions."""
+    rest, opening = iter(items), "["
+    while part := list(islice(rest, 2000)):
+        progress("")
+        click.echo(opening + _json(part)[1:-1], nl=False)
+        opening = ", "
+    click.echo("[]" if opening == "[" else "]")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [header, *(["-" if cell is None else printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    progress("")
     click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 

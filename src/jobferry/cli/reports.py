@@ -3,25 +3,26 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from jobferry.cli.output import print_table, say, tell
+from jobferry.cli.output import print_json_list, print_table, say, tell
+from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.jobs import JobRecord
-from jobferry.model.states import DRY_RUN, State
+from jobferry.journal.summaries import Bunch
+from jobferry.model.states import State
 from jobferry.model.units import and_more, counted, format_duration
 
 MOST_ROWS = 50
 _MOST_GROUPS = 5
 
 
-def _place(record: JobRecord) -> str | None:
-    placed = record.live or record.host or record.cause == "lost"
-    return f"{record.cluster}/{record.queue}" if placed and record.state != State.HELD else None
+def _detail(record: JobRecord) -> str:
+    return record.detail or (record.reason or "" if record.state == State.QUEUED else "")
 
 
-def job_json(record: JobRecord) -> dict[str, object]:
-    placed = _place(record) is not None
+def _job_json(workspace: Workspace, record: JobRecord, silent: Mapping[str, str]) -> dict[str, object]:
+    sweep, placed = workspace.sweep(record.submission, record.template), record.placed
     return {
         "id": record.id,
-        "name": record.name,
+        "name": sweep.name_of(record.number),
         "state": record.state,
         "cause": record.cause,
         "cluster": record.cluster if placed else None,
@@ -30,72 +31,102 @@ def job_json(record: JobRecord) -> dict[str, object]:
         "host": record.host if placed else None,
         "runtime_s": record.runtime_s if placed else None,
         "attempts": record.attempt,
-        "detail": record.detail or None,
+        "detail": _detail(record) or None,
+        "stale": bool(record.live) and record.cluster in silent,
+        "parameters": dict(zip(sweep.parameters, sweep.values(record.number), strict=True)),
     }
+
+
+def print_jobs_json(
+    workspace: Workspace, selections: Sequence[Selection], silent: Mapping[str, str] | None = None
+) -> None:
+    print_json_list(_job_json(workspace, record, silent or {}) for record in workspace.records(selections))
 
 
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[state]} {state}" for state in State if counts.get(state))
 
 
-def tally_states(records: Iterable[JobRecord]) -> str:
-    return tally(Counter(record.state for record in records))
-
-
-def tally_places(records: Iterable[JobRecord]) -> str:
-    places = Counter(filter(None, map(_place, records)))
+def tally_places(bunches: Iterable[Bunch]) -> str:
+    places: Counter[str] = Counter()
+    for bunch in bunches:
+        if bunch.place:
+            places[bunch.place] += bunch.count
     return ", ".join(f"{place} {count}" for place, count in places.most_common())
 
 
-def _state(record: JobRecord) -> str:
-    return f"{record.state} ({record.cause})" if record.cause else record.state
+def _state(job: JobRecord | Bunch) -> str:
+    return f"{job.state} ({job.cause})" if job.cause else job.state
 
 
-def print_jobs(records: Sequence[JobRecord], every_row: bool = False) -> None:
-    if len(records) > MOST_ROWS and not every_row:
-        groups = Counter((_state(record), _place(record)) for record in records)
-        print_table(["JOBS", "STATE", "QUEUE"], [(count, *group) for group, count in groups.most_common()])
-        for line in troubles(records):
-            say(line)
-        tell("--all lists each job.")
-        return
+def print_summary(workspace: Workspace, bunches: Sequence[Bunch]) -> None:
+    counts: Counter[tuple[str, str | None]] = Counter()
+    for bunch in sorted(bunches, key=lambda bunch: list(State).index(State(bunch.state))):
+        counts[_state(bunch), bunch.place] += bunch.count
+    print_table(["JOBS", "STATE", "QUEUE"], [(count, *group) for group, count in counts.items()])
+    for line in troubles(workspace, bunches):
+        say(line)
+
+
+def print_jobs(workspace: Workspace, selections: Sequence[Selection]) -> None:
     print_table(
         ["ID", "NAME", "STATE", "QUEUE", "TIME", "DETAIL"],
-        [
+        (
             (
                 record.id,
-                record.name,
+                workspace.name_of(record),
                 _state(record),
-                _place(record),
+                f"{record.cluster}/{record.queue}" if record.placed else None,
                 format_duration(round(record.runtime_s)) if record.runtime_s is not None and record.final else None,
-                " ".join(record.detail.split()),
+                " ".join(": ".join(filter(None, [_detail(record), record.sample])).split()),
             )
-            for record in records
-        ],
+            for record in workspace.records(selections)
+        ),
     )
 
 
-def unsuccessful(records: Iterable[JobRecord]) -> list[JobRecord]:
-    return [r for r in records if r.state != State.SUCCEEDED and not r.detail.startswith(DRY_RUN)]
-
-
-def troubles(records: Iterable[JobRecord]) -> list[str]:
-    """A line for each way in which jobs have failed or are held up."""
-    groups: dict[tuple[str, str], list[JobRecord]] = {}
-    for record in records:
-        if record.state in (State.FAILED, State.HELD, State.CANCELLED):
-            groups.setdefault((_state(record), record.detail), []).append(record)
-    lines = [
-        ": ".join(filter(None, [and_more(f"{first.id} {first.name}", len(others)), state, detail]))
-        for (state, detail), (first, *others) in groups.items()
-    ]
-    if unshown := len(lines[_MOST_GROUPS:]):
-        lines[_MOST_GROUPS:] = [f"And {counted(unshown, 'other kind')}; see `jobferry status --all`."]
+def troubles(workspace: Workspace, bunches: Iterable[Bunch], samples: bool = True) -> list[str]:
+    """A line for each way in which jobs have failed or are held up, the commonest first."""
+    groups: dict[tuple[str, str], list[Bunch]] = {}
+    for bunch in bunches:
+        if bunch.state in (State.FAILED, State.CANCELLED) or (bunch.state == State.HELD and bunch.detail):
+            groups.setdefault((_state(bunch), bunch.detail), []).append(bunch)
+    ranked = sorted(groups.items(), key=lambda group: -sum(bunch.count for bunch in group[1]))
+    lines = []
+    for (state, detail), alike in ranked[:_MOST_GROUPS]:
+        first, sample = alike[0], next((bunch.sample for bunch in alike if bunch.sample and samples), None)
+        name = workspace.sweep(first.submission, first.template).name_of(first.first)
+        who = and_more(f"{first.submission}.{first.first} {name}", sum(bunch.count for bunch in alike) - 1)
+        lines.append(": ".join(filter(None, [who, state, detail])) + (f"\n  For example: {sample}" if sample else ""))
+    if unshown := len(ranked[_MOST_GROUPS:]):
+        lines.append(f"And {counted(unshown, 'other kind')}; see `jobferry status --all`.")
     return lines
 
 
-def tell_what_needs_waiting(records: Sequence[JobRecord]) -> None:
-    for submission, count in Counter(r.submission for r in records if r.state == State.HELD).items():
-        tell(f"{counted(count, 'job')} held; `jobferry wait {submission}` will send {'it' if count == 1 else 'them'}.")
-    for submission, count in Counter(r.submission for r in records if r.state == State.UNKNOWN).items():
-        tell(f"The hand-over of {counted(count, 'job')} is not confirmed; `jobferry wait {submission}` will settle it.")
+def tell_troubles(workspace: Workspace, bunches: Sequence[Bunch], samples: bool = True) -> None:
+    for line in troubles(workspace, bunches, samples):
+        tell(line)
+    tell_what_needs_doing(workspace, bunches)
+
+
+def tell_what_needs_doing(workspace: Workspace, bunches: Sequence[Bunch]) -> None:
+    counts: Counter[tuple[int, str]] = Counter()
+    for bunch in bunches:
+        counts[bunch.submission, bunch.state] += bunch.count
+    for (submission, state), count in counts.items():
+        jobs, wait = counted(count, "job"), f"`jobferry wait {submission}`"
+        if state == State.UNKNOWN:
+            tell(f"The hand-over of {jobs} is not confirmed; {wait} will settle it.")
+        elif state == State.HELD and _is_paused(workspace, submission):
+            tell(
+                f"{jobs} held, because the first ones all failed. `jobferry retry {submission}` tries afresh; "
+                f"`jobferry wait --keep-going {submission}` runs the rest regardless."
+            )
+        elif state == State.HELD:
+            tell(f"{jobs} held; {wait} will send {'it' if count == 1 else 'them'}.")
+
+
+def _is_paused(workspace: Workspace, submission: int) -> bool:
+    from jobferry.dispatch.health import health_of
+
+    return health_of(workspace, submission).paused

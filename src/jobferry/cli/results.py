@@ -1,6 +1,7 @@
 """fetch and clean."""
 
 import sys
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from jobferry.cli.following import ids_argument, refresh
-from jobferry.cli.output import json_option, open_workspace, print_json, say, tell
+from jobferry.cli.output import json_option, open_workspace, print_json_list, say, tell
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.fetching import FetchReport
+    from jobferry.dispatch.fetching import Arrival
     from jobferry.dispatch.workspace import Selection, Workspace
 
 to_option = click.option(
@@ -23,42 +24,56 @@ to_option = click.option(
 )
 
 
-def _summary(report: "FetchReport", selections: "Sequence[Selection]", to: Path) -> str:
-    from jobferry.model.units import counted, format_bytes
+class Tally:
+    """Of the arrivals that pass through it."""
 
-    arrived = [delivery.destination for delivery in report.deliveries if not delivery.problem]
-    if not arrived:
-        return "No results were fetched."
-    where = to / str(selections[0].submission.id) if len(selections) == 1 else to
-    where = where / arrived[0].folder.name if len(selections) == len(arrived) == 1 else where
-    files, size = sum(d.files for d in arrived), sum(d.bytes for d in arrived)
-    news = f"{counted(files, 'file')} fetched, {format_bytes(size)}" if files else "nothing new"
-    return f"Results of {counted(len(arrived), 'job')} are in {where} ({news})."
+    def __init__(self) -> None:
+        self.jobs = self.files = self.bytes = 0
+        self.last_folder = ""
+        self.problems: dict[str, tuple[str, int]] = {}  # The first job with each, and how many.
 
+    def add(self, arrival: "Arrival") -> "Arrival":
+        self.files, self.bytes, self.last_folder = (
+            self.files + arrival.files,
+            self.bytes + arrival.bytes,
+            arrival.folder,
+        )
+        if arrival.problem:
+            first, count = self.problems.get(arrival.problem, (arrival.id, 0))
+            self.problems[arrival.problem] = first, count + 1
+        else:
+            self.jobs += 1
+        return arrival
 
-def _tell_problems(report: "FetchReport") -> bool:
-    """True if there were none."""
-    from jobferry.model.units import and_more, counted
+    def summary(self, selections: "Sequence[Selection]", to: Path) -> str:
+        from jobferry.model.units import counted, format_bytes
 
-    ids_by_problem: dict[str, list[str]] = {}
-    for delivery in report.deliveries:
-        if delivery.problem:
-            ids_by_problem.setdefault(delivery.problem, []).append(delivery.record.id)
-    for problem, (first, *others) in ids_by_problem.items():
-        tell(f"{and_more(first, len(others))} not fetched in full: {problem}")
-    if report.unfinished:
-        tell(f"Left out {counted(len(report.unfinished), 'unfinished job')}; `jobferry logs` shows output so far.")
-    return not ids_by_problem
+        if not self.jobs:
+            return "No results were fetched."
+        where = to / str(selections[0].submission.id) if len(selections) == 1 else to
+        where = where / Path(self.last_folder).name if len(selections) == selections[0].size == 1 else where
+        news = f"{counted(self.files, 'file')} fetched, {format_bytes(self.bytes)}" if self.files else "nothing new"
+        return f"Results of {counted(self.jobs, 'job')} are in {where} ({news})."
+
+    def tell_problems(self) -> bool:
+        """True if there were none."""
+        from jobferry.model.units import and_more
+
+        for problem, (first, count) in list(self.problems.items())[:10]:
+            tell(f"{and_more(first, count - 1)} not fetched in full: {problem}")
+        return not self.problems
 
 
 def fetch_and_report(workspace: "Workspace", selections: "Sequence[Selection]", to: Path, quiet: bool) -> bool:
     """For `run`, whose stdout is the job's. With `quiet`, only results beyond the two streams are mentioned."""
     from jobferry.dispatch import fetching
 
-    report = fetching.fetch(workspace, selections, to)
-    if not quiet or any(delivery.destination.files > 2 for delivery in report.deliveries):
-        tell(_summary(report, selections, to))
-    return _tell_problems(report)
+    tally = Tally()
+    for arrival in fetching.fetch(workspace, selections, to):
+        tally.add(arrival)
+    if not quiet or tally.files > 2:
+        tell(tally.summary(selections, to))
+    return tally.tell_problems()
 
 
 @click.command()
@@ -73,20 +88,21 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
     A file that you made or changed is never overwritten.
     """
     from jobferry.dispatch import fetching
+    from jobferry.model.states import FINAL_STATES
+    from jobferry.model.units import counted
 
     workspace = open_workspace()
     refresh(workspace, selections := workspace.select(ids))
-    report = fetching.fetch(workspace, selections, to, only, everything)
+    tally = Tally()
+    arrivals = map(tally.add, fetching.fetch(workspace, selections, to, only, everything))
     if as_json:
-        print_json(
-            [
-                {"id": d.record.id, "folder": d.destination.folder, "files": d.destination.files, "problem": d.problem}
-                for d in report.deliveries
-            ]
-        )
+        print_json_list(arrivals)
     else:
-        say(_summary(report, selections, to))
-    sys.exit(not _tell_problems(report))
+        deque(arrivals, maxlen=0)
+        say("No new file matches --only." if only and not tally.files else tally.summary(selections, to))
+    if unfinished := sum(count for state, count in workspace.counts(selections).items() if state not in FINAL_STATES):
+        tell(f"Left out {counted(unfinished, 'unfinished job')}; `jobferry logs` shows output so far.")
+    sys.exit(not tally.tell_problems())
 
 
 @click.command()
@@ -100,8 +116,9 @@ def clean(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 
     workspace = open_workspace()
     refresh(workspace, selections := workspace.select(ids))
-    records = [record for selection in selections for record in cleaning.clean(workspace, selection, force)]
+    for selection in selections:
+        cleaning.clean(workspace, selection, force)
     if as_json:
-        print_json([{"id": record.id} for record in records])
+        print_json_list({"id": str(selection.submission.id), "jobs": selection.size} for selection in selections)
     else:
-        say(f"Cleaned {counted(len(records), 'job')}.")
+        say(f"Cleaned {counted(sum(selection.size for selection in selections), 'job')}.")

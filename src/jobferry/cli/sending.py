@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from jobferry.cli.job_options import job_command, read_description
-from jobferry.cli.output import open_workspace, print_json, say, tell
+from jobferry.cli.output import open_workspace, print_json, print_json_list, say, tell
 from jobferry.cli.results import fetch_and_report, to_option
 
 if TYPE_CHECKING:
     from jobferry.dispatch.submitting import Submitted
-    from jobferry.journal.jobs import JobRecord
+    from jobferry.journal.summaries import Bunch
 
 
-def _summary(submitted: "Submitted", records: "list[JobRecord]") -> str:
+def _summary(submitted: "Submitted", bunches: "list[Bunch]") -> str:
     from jobferry.cli.reports import tally_places
     from jobferry.model.units import counted, format_bytes
 
-    sent = ", ".join(f"{format_bytes(size)} to {name}" for name, size in submitted.sent_bytes.items() if size)
-    parts = [f"Submission {submitted.submission.id}: {counted(len(records), 'job')}", tally_places(records)]
-    return " ".join(f"{part}." for part in (*parts, sent and f"Sent {sent}") if part)
+    sizes = submitted.sent_bytes
+    sent = ", ".join(f"{format_bytes(size)} to {name}" for name, size in sizes.items() if size)
+    had = " and ".join(name for name, size in sizes.items() if not size)
+    inputs = "; ".join(filter(None, [sent and f"Sent {sent}", had and f"{had} had {'it' if sent else 'the inputs'}"]))
+    parts = [
+        f"Submission {submitted.submission.id}: {counted(submitted.submission.jobs, 'job')}",
+        tally_places(bunches),
+    ]
+    return " ".join(f"{part}." for part in (*parts, inputs) if part)
 
 
 @job_command
@@ -30,23 +36,24 @@ def submit(as_json: bool, **arguments: Any) -> None:
 
     FILES are xRSL or TOML; flags override them. If some job fits nowhere, nothing is sent.
     """
-    from jobferry.cli.reports import tell_what_needs_waiting, troubles
+    from jobferry.cli.reports import tell_troubles
     from jobferry.dispatch import submitting
     from jobferry.dispatch.workspace import Selection
     from jobferry.model.states import State
 
     workspace = open_workspace()
     submitted = submitting.submit(workspace, read_description(arguments))
-    records = workspace.records([Selection(submitted.submission)])
+    bunches = workspace.bunches([Selection(submitted.submission)])
     if as_json:
-        held = sum(record.state == State.HELD for record in records)
-        print_json({"id": str(submitted.submission.id), "jobs": len(records), "held": held})
+        held = sum(bunch.count for bunch in bunches if bunch.state == State.HELD)
+        submission = submitted.submission
+        print_json(
+            {"id": str(submission.id), "jobs": submission.jobs, "held": held, "sent_bytes": submitted.sent_bytes}
+        )
     else:
-        say(_summary(submitted, records))
-    for line in troubles(records):
-        tell(line)
-    tell_what_needs_waiting(records)
-    sys.exit(any(record.state == State.FAILED for record in records))
+        say(_summary(submitted, bunches))
+    tell_troubles(workspace, bunches)
+    sys.exit(any(bunch.state == State.FAILED for bunch in bunches))
 
 
 @job_command
@@ -56,25 +63,24 @@ def run(as_json: bool, to: Path, **arguments: Any) -> None:
 
     For one job, its output and exit code are passed on. Interrupting leaves the jobs running.
     """
-    from jobferry.cli.following import conclude, watch
-    from jobferry.cli.reports import troubles, unsuccessful
+    from jobferry.cli.reports import tell_troubles
+    from jobferry.cli.watching import conclude, watch
     from jobferry.dispatch import submitting
     from jobferry.dispatch.workspace import Selection
 
     workspace = open_workspace()
     submitted = submitting.submit(workspace, read_description(arguments))
-    selections = [Selection(submitted.submission)]
-    records = workspace.records(selections)
-    tell(_summary(submitted, records))
-    alone = len(records) == 1 and not as_json
-    records = watch(workspace, selections, None, streams=("stdout", "stderr") if alone else ())
-    fetched = fetch_and_report(workspace, selections, to, quiet=alone)
-    if alone:
-        for line in troubles(records):
-            tell(line)
-        sys.exit(records[0].exit_code or bool(unsuccessful(records)) or not fetched)
-    succeeded = conclude(records, as_json)
-    sys.exit((records[0].exit_code if len(records) == 1 else 0) or not (succeeded and fetched))
+    selections, single = [Selection(submitted.submission)], submitted.submission.jobs == 1
+    tell(_summary(submitted, workspace.bunches(selections)))
+    streaming = single and not as_json
+    watch(workspace, selections, None, streams=("stdout", "stderr") if streaming else ())
+    fetched = fetch_and_report(workspace, selections, to, quiet=streaming)
+    if streaming:
+        tell_troubles(workspace, bunches := workspace.bunches(selections), samples=False)
+        succeeded = bunches[0].as_wanted
+    else:
+        succeeded = conclude(workspace, selections, as_json)
+    sys.exit((single and next(workspace.records(selections)).exit_code) or not (succeeded and fetched))
 
 
 @job_command
@@ -89,24 +95,24 @@ def plan(as_json: bool, explain: bool, picture: Path | None, **arguments: Any) -
     description = read_description(arguments)
     planned = submitting.plan(open_workspace(), description, explain, read_picture(picture) if picture else None)
     if as_json:
-        print_json([plan_json(entry) for entry in planned])
+        print_json_list(plan_json(planned))
     else:
         print_plan(planned)
-    submitting.require_places([entry.job for entry in planned], [entry.placement for entry in planned])
+    submitting.require_places(planned)
 
 
 @job_command
 def check(as_json: bool, **arguments: Any) -> None:
     """Read job descriptions and show how they were understood."""
-    from jobferry.cli.descriptions import description_json, print_description
+    from jobferry.cli.descriptions import description_json, print_sweep
     from jobferry.describe.read import require_inputs
 
     description = read_description(arguments)
     if as_json:
-        print_json([description_json(job) for job in description.jobs])
+        print_json_list(map(description_json, description.each_job()))
     else:
-        for job in description.jobs:
-            print_description(job)
+        for sweep in description.sweeps:
+            print_sweep(sweep)
     for note in description.notes:
         tell(note)
-    require_inputs(description.jobs)
+    require_inputs(description.distinct_jobs())

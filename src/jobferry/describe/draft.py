@@ -1,6 +1,7 @@
 """What a description or the flags say, before it is checked as a whole and made a Job."""
 
 import math
+from collections.abc import Iterable
 
 from msgspec import Struct, field, structs
 
@@ -21,6 +22,7 @@ from jobferry.model.job import (
     Streams,
     Wishes,
 )
+from jobferry.model.sweep import Axis
 
 LONGEST_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit.
 
@@ -58,6 +60,10 @@ class Draft(Struct):
     joined: bool | None = None
     environment: tuple[tuple[str, str], ...] = ()
     chdir: str | None = None
+    checkpoint: str | None = None
+    each: tuple[Axis, ...] = ()
+    table: Axis | None = None
+    keep_going: bool | None = None
     retries: int | None = None
     reruns: int | None = None
     priority: int | None = None
@@ -73,7 +79,7 @@ class Draft(Struct):
     on: dict[str, "Draft"] = field(default_factory=dict)
 
 
-_ADDED_TO = frozenset({"requires", "implied_inputs", "excludes", "outputs", "environment", "directives"})
+_ADDED_TO = frozenset({"requires", "implied_inputs", "excludes", "outputs", "environment", "directives", "each"})
 _UNSAID = Draft()
 
 
@@ -104,6 +110,13 @@ def _without(requirements: tuple[Requirement, ...], lifted: set[Attribute]) -> t
         elif requirement.attribute not in lifted:
             kept.append(requirement)
     return tuple(kept)
+
+
+def axes_of(draft: Draft, flags: Draft) -> list[Axis]:
+    """A flag's parameter replaces the file's of that name."""
+    replaced = {axis.names for axis in flags.each}
+    table = flags.table or draft.table
+    return [*([table] if table else []), *(axis for axis in draft.each if axis.names not in replaced), *flags.each]
 
 
 def finish(draft: Draft, flags: Draft) -> Job:
@@ -139,6 +152,7 @@ def _job(draft: Draft) -> Job:
         streams=Streams(draft.stdin, draft.stdout, draft.stderr, bool(draft.joined)),
         environment=tuple(dict(draft.environment).items()),
         chdir=draft.chdir,
+        checkpoint=draft.checkpoint,
         retries=draft.retries or 0,
         reruns=draft.reruns if draft.reruns is not None else 0 if draft.chdir else DEFAULT_RERUNS,
         log_folder=draft.log_folder,
@@ -191,19 +205,29 @@ def _resources(draft: Draft) -> Resources:
 
 def _inputs(draft: Draft) -> tuple[Input, ...]:
     if draft.chdir:
+        if draft.checkpoint:
+            raise InputError("a job with chdir needs no checkpoint, as its whole folder outlives it", draft.origin)
         if draft.inputs:
             raise InputError("a job with chdir runs in place and takes no inputs", draft.inputs[0].origin)
         return ()
-    inputs: dict[str, Input] = {}
-    for entry in draft.inputs:
-        if inputs.setdefault(entry.name, entry).location != entry.location:
-            raise InputError(f"two different inputs are both named '{entry.name}'", entry.origin)
+    inputs = {entry.name: entry for entry in distinct_inputs(draft.inputs)}
     for entry in draft.implied_inputs:
         if entry.name in inputs:
             entry = structs.replace(inputs[entry.name], executable=entry.executable or inputs[entry.name].executable)
         elif any(entry.name.startswith(f"{name}/") for name, given in inputs.items() if given.source != Source.LOCAL):
             continue
         inputs[entry.name] = entry
+    if draft.checkpoint and any(f"{name}/".startswith(f"{draft.checkpoint}/") for name in inputs):
+        raise InputError(f"the checkpoint folder '{draft.checkpoint}' cannot also hold an input", draft.origin)
+    return distinct_inputs(inputs.values())
+
+
+def distinct_inputs(entries: Iterable[Input]) -> tuple[Input, ...]:
+    """Each once. Raises InputError for two that would get in each other's way."""
+    inputs: dict[str, Input] = {}
+    for entry in entries:
+        if inputs.setdefault(entry.name, entry).location != entry.location:
+            raise InputError(f"two different inputs are both named '{entry.name}'", entry.origin)
     for outer in inputs.values():
         if outer.source is not Source.LOCAL:
             # What is written below a link would land in the catalogue's own copy.

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from msgspec import structs
+
 from jobferry.model.job import Input, Output, Source
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
@@ -30,8 +32,19 @@ def url_scheme(location: str) -> str | None:
     return url[1].lower() if url else None
 
 
+def entry_name(written: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]*", written):
+        raise ValueError(f"'{written}' is not a name for a catalogue entry: use letters, digits, '.', '_', '+' and '-'")
+    return written
+
+
 def input_from(location: str, base: Path, name: str | None = None, origin: str = "") -> Input:
     """Without `name`, a relative path keeps its whole name and anything else its last part."""
+    entry = _input(location, base, name, origin)
+    return structs.replace(entry, written=(location, str(base), name)) if "{" in location + (name or "") else entry
+
+
+def _input(location: str, base: Path, name: str | None, origin: str) -> Input:
     scheme = url_scheme(location)
     if scheme == "file":
         location, scheme = unquote(urlsplit(location).path), None
@@ -57,3 +70,18 @@ def input_from(location: str, base: Path, name: str | None = None, origin: str =
 
 def output_from(written: str) -> Output:
     return Output(inner_name(written), pattern=re.search(r"[*?\[]", written) is not None)
+
+
+def kept_output(written: str) -> Output:
+    """From PATH=NAME."""
+    path, equals, name = written.rpartition("=")
+    if not equals:
+        raise ValueError(f"'{written}' is not PATH=NAME")
+    entry_name(re.sub(r"\{[^{}]+\}", "x", name := name.removeprefix("rc:")))
+    return Output(inner_subname(path), keep=name)
+
+
+def inner_subname(written: str) -> str:
+    if (name := inner_name(written)) == ".":
+        raise ValueError("name a file or folder inside the job's folder, not the whole of it")
+    return name

@@ -8,9 +8,10 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from jobferry.describe import names
+from jobferry.describe.axes import each_axis, table_axis
 from jobferry.describe.draft import Draft
 from jobferry.model.errors import InputError
-from jobferry.model.job import Attribute, Condition, Input
+from jobferry.model.job import Attribute, Condition, Input, Output
 from jobferry.reading import values
 
 _texts = values.list_of(values.text)
@@ -108,6 +109,31 @@ def _needs(draft: Draft, value: object, _: Context) -> None:
     draft.requires += tuple(map(_need, _words(value)))
 
 
+def _outputs(read: Callable[[str], Output]) -> Reader:
+    def add(draft: Draft, value: object, _: Context) -> None:
+        if isinstance(value, dict) and read is names.kept_output:
+            value = [f"{path}={values.text(name)}" for path, name in value.items()]
+        draft.outputs += tuple(map(read, _texts(value)))
+
+    return add
+
+
+def _each(draft: Draft, value: object, context: Context) -> None:
+    pairs = value.items() if isinstance(value, dict) else [written.partition("=")[::2] for written in _texts(value)]
+    draft.each = tuple(each_axis(name.strip(), given, context.base) for name, given in pairs)
+
+
+def _table(draft: Draft, value: object, context: Context) -> None:
+    path = context.base / values.word(value)
+    draft.table = table_axis(Path(str(value)) if context.base == Path.cwd() else path)
+
+
+def _switch(value: object) -> bool | None:
+    if not isinstance(value, bool):
+        raise ValueError("is true or false")
+    return value or None
+
+
 def _names(value: object) -> list[str] | None:
     return [values.word(name) for listed in _words(value) for name in listed.split(",")] or None
 
@@ -129,7 +155,12 @@ OPTIONS: dict[str, Reader] = {
     "time": _plain("walltime_s", values.duration),
     "inputs": _inputs,
     "exclude": _plain("excludes", _texts),
-    "outputs": _plain("outputs", lambda value: tuple(map(names.output_from, _texts(value)))),
+    "outputs": _outputs(names.output_from),
+    "keep": _outputs(names.kept_output),
+    "checkpoint": _plain("checkpoint", lambda value: names.inner_subname(values.text(value))),
+    "each": _each,
+    "table": _table,
+    "keep_going": _plain("keep_going", _switch),
     "stdin": _stdin,
     "env": _plain("environment", _environment),
     "needs": _needs,
@@ -148,7 +179,7 @@ def read_flags(given: Mapping[str, object], base: Path) -> Draft:
     """`given` has the keys of OPTIONS; None and () are flags that were not given."""
     draft = Draft()
     for key, value in given.items():
-        if value is not None and value != ():
+        if value not in (None, ()):
             flag = _FLAG_NAMES.get(key, f"--{key}")
             try:
                 OPTIONS[key](draft, value, Context(base, lambda _, flag=flag: flag))  # type: ignore[misc]

@@ -1,26 +1,44 @@
 """Job files and flags to jobs."""
 
+import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec import Struct
 
-from jobferry.describe.draft import Draft, finish
+from jobferry.describe.axes import MOST_JOBS, too_many
+from jobferry.describe.draft import Draft, axes_of, finish
 from jobferry.describe.options import read_flags
+from jobferry.describe.sweeps import job_at, jobs_of, make_sweep
 from jobferry.model.errors import InputError
 from jobferry.model.job import Job, Source
+from jobferry.model.sweep import Sweep
 from jobferry.reading.text import read_text
 
 
 class Description(Struct):
     """`notes` tell the user of things that are legal but may surprise."""
 
-    jobs: list[Job]
+    sweeps: list[Sweep]
     notes: list[str]
     policy: str | None = None
     seed: int | None = None
+    keep_going: bool = False
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(self.each_job())
+
+    def each_job(self) -> Iterator[Job]:
+        return (job for sweep in self.sweeps for job in jobs_of(sweep))
+
+    def distinct_jobs(self) -> Iterator[Job]:
+        """Enough of them to show every input and requirement."""
+        for sweep in self.sweeps:
+            yield from [job_at(sweep, sweep.first)] if sweep.uniform else jobs_of(sweep)
 
 
 def describe(files: Sequence[Path], flags: Mapping[str, object], base: Path | None = None) -> Description:
@@ -31,15 +49,28 @@ def describe(files: Sequence[Path], flags: Mapping[str, object], base: Path | No
         raise InputError("give a job file, or a command after --")
     notes: list[str] = []
     drafts = [draft for path in files for draft in _read_file(path, base, notes)] if files else [Draft()]
-    jobs = [finish(draft, overrides) for draft in drafts]
+    description = description_of(drafts, overrides, base, notes)
     if not files:
-        notes += _files_left_behind(jobs[0], base)
+        notes += _files_left_behind(next(description.distinct_jobs()), base)
+    return description
+
+
+def description_of(drafts: Sequence[Draft], overrides: Draft, base: Path, notes: list[str]) -> Description:
+    axes = [axes_of(draft, overrides) for draft in drafts]
+    counts = [math.prod(map(len, own)) for own in axes]
+    if sum(counts) > MOST_JOBS:
+        raise InputError(too_many(sum(counts)))
+    firsts = accumulate(counts, initial=1)
     placing = [overrides, *drafts]
     return Description(
-        jobs,
+        [
+            make_sweep(finish(draft, overrides), own, next(firsts), base)
+            for draft, own in zip(drafts, axes, strict=True)
+        ],
         notes,
         policy=next((draft.policy for draft in placing if draft.policy), None),
         seed=next((draft.seed for draft in placing if draft.seed is not None), None),
+        keep_going=any(draft.keep_going for draft in placing),
     )
 
 
@@ -74,7 +105,7 @@ def _files_left_behind(job: Job, base: Path) -> list[str]:
     ]
 
 
-def require_inputs(jobs: Sequence[Job]) -> None:
+def require_inputs(jobs: Iterable[Job]) -> None:
     """Raises InputError at the first local input that cannot be read."""
     checked: set[str] = set()
     for entry in (entry for job in jobs for form in job.forms for entry in form.inputs):

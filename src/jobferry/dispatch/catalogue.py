@@ -1,11 +1,10 @@
 """Changing the replica catalogue. No data is ever moved or removed here."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec import structs
 
-from jobferry.describe.names import url_scheme
+from jobferry.describe.names import entry_name, url_scheme
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.files import load_catalogue, save_entry
 from jobferry.model.errors import ClusterError, InputError, suggestion
@@ -14,8 +13,10 @@ from jobferry.model.replicas import Entry, Replica
 
 def add_replicas(workspace: Workspace, name: str, places: Sequence[str], size_bytes: int | None = None) -> Entry:
     """Each place is CLUSTER:PATH, which must exist, or a URL, which ends in "/" for a folder."""
-    if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise InputError(f"'{name}' is not a name for an entry: use letters, digits, '.', '_', '+' and '-'")
+    try:
+        entry_name(name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     earlier = load_catalogue(workspace.journal).get(name)
     size_bytes = size_bytes or (earlier.size_bytes if earlier else None)
     replicas, kinds = list(earlier.replicas if earlier else ()), {earlier.folder} if earlier else set()

@@ -1,100 +1,115 @@
-"""Removing what finished jobs left on clusters and beside the journal."""
+"""Removing what finished jobs left on clusters, and the inputs that no submission needs any more."""
 
 import os
-from collections.abc import Sequence
+import re
 
-from jobferry.dispatch.freezing import pack_path
+from jobferry.dispatch.cache import cache_folder
+from jobferry.dispatch.destination import is_safe_here
+from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.workspace import Selection, Workspace
+from jobferry.journal.contents import Contents
 from jobferry.journal.files import load_catalogue, load_fetched
-from jobferry.journal.jobs import JobRecord, mark_attempts, parcels_of_job
-from jobferry.journal.parcels import Stage, load_parcels
-from jobferry.journal.submissions import mark_cleaned
+from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
+from jobferry.journal.parcels import Parcel, Stage, load_parcels
+from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
 from jobferry.model.errors import JobferryError
-from jobferry.model.states import Cause
-from jobferry.model.units import counted
-from jobferry.sites.site import side_by_side
+from jobferry.model.states import FINAL_STATES, Cause
+from jobferry.model.units import and_more, counted
+from jobferry.sites.site import Site, side_by_side
+
+_CACHED = re.compile(r"\./(?:[0-9a-f]{16}|partial)/([0-9a-f]{64}x?)(?:\.[0-9a-f]{16})?")
 
 
-def clean(workspace: Workspace, selection: Selection, force: bool = False) -> list[JobRecord]:
+def clean(workspace: Workspace, selection: Selection, force: bool = False) -> None:
     """Raises JobferryError, with nothing removed, while a job is unfinished or holds the only copy of a result."""
     journal, submission, whole = workspace.journal, selection.submission, selection.numbers is None
     with journal.handing_over(submission.id):
-        records = workspace.records([selection])
-        folders = _folders(workspace, selection, records)
+        parcels = load_parcels(journal, submission.id)
+        folders = _folders(workspace, selection, parcels)
         if not force:
-            _require_copies(workspace, records, folders)
+            _require_copies(workspace, selection, folders)
         with journal.transaction():
-            if unfinished := [record for record in workspace.records([selection]) if not record.final]:
-                raise JobferryError(f"{_some(unfinished)} not ended; wait, or cancel first")
+            if unfinished := sum(n for state, n in workspace.counts([selection]).items() if state not in FINAL_STATES):
+                raise JobferryError(f"{counted(unfinished, 'job')} of {submission.id} not ended; wait, or cancel first")
             # Before the removal, so that `retry` cannot start on inputs that are about to go.
             mark_cleaned(journal, submission.id, whole or submission.cleaned)
-        failures = side_by_side(
-            folders, lambda name: workspace.site(name).shell.run_all([["jf_remove", *folders[name]]], True)[0].output()
-        )
-        problems = {name: f for name, f in zip(folders, failures, strict=True) if isinstance(f, Exception)}
+        failures = side_by_side(folders, lambda name: _remove(workspace.site(name), sorted(folders[name])))
         # A cluster that only ever refused the upload holds nothing that matters.
+        used = {parcel.cluster for parcel in parcels.values() if parcel.stage != Stage.ABANDONED}
         if reasons := [
-            f"{name}: {problem}" for name, problem in problems.items() if _was_used(workspace, selection, name)
+            f"{name}: {error}" for name, error in zip(folders, failures, strict=True) if error and name in used
         ]:
             if not force:
                 mark_cleaned(journal, submission.id, submission.cleaned)
                 raise JobferryError(f"could not clean {'; '.join(reasons)}. With --force it is forgotten all the same")
             workspace.tell(f"Files were left on {'; '.join(reasons)}")
-        with journal.transaction():
-            mark_attempts(journal, "cleaned", records)
-        if whole:
-            pack_path(submission.token).unlink(missing_ok=True)
-    return records
+        mark_span_cleaned(journal, selection.span)
+    if whole:
+        reached = {name for name, error in zip(folders, failures, strict=True) if not error}
+        _free_inputs(
+            workspace, {(p.cluster, p.folder.rsplit("/", 2)[0]) for p in parcels.values() if p.cluster in reached}
+        )
 
 
-def _was_used(workspace: Workspace, selection: Selection, cluster: str) -> bool:
-    parcels = load_parcels(workspace.journal, selection.submission.id).values()
-    return any(parcel.cluster == cluster and parcel.stage != Stage.ABANDONED for parcel in parcels)
+def _remove(site: Site, paths: list[str]) -> None:
+    site.shell.run_all([["jf_remove", *paths]], timeout_s=3600)[0].output()
 
 
-def _folders(workspace: Workspace, selection: Selection, records: list[JobRecord]) -> dict[str, set[str]]:
-    parcels = load_parcels(workspace.journal, selection.submission.id)
+def _folders(workspace: Workspace, selection: Selection, parcels: dict[int, Parcel]) -> dict[str, set[str]]:
     folders: dict[str, set[str]] = {}
     if selection.numbers is None:
         for parcel in parcels.values():
             folders.setdefault(parcel.cluster, set()).add(parcel.folder.rpartition("/")[0])
         return folders
-    for record in records:
-        for parcel in map(parcels.__getitem__, parcels_of_job(workspace.journal, record)):
-            folders.setdefault(parcel.cluster, set()).add(f"{parcel.folder}/jobs/{record.number}")
+    for number, parcel_id, _ in attempts_of(workspace.journal, selection.span):
+        folder = parcels[parcel_id].folder
+        own = (f"{folder}/jobs/{number}", f"{folder.rpartition('/')[0]}/checkpoints/{number}")
+        folders.setdefault(parcels[parcel_id].cluster, set()).update(own)
     return folders
 
 
-def _require_copies(workspace: Workspace, records: list[JobRecord], folders: dict[str, set[str]]) -> None:
-    ran = [r for r in records if r.final and r.host and not r.cleaned and r.cause != Cause.LOST]
-    if unfetched := [record for record in ran if not _is_safe_here(workspace, record)]:
+def _require_copies(workspace: Workspace, selection: Selection, folders: dict[str, set[str]]) -> None:
+    journal, unfetched = workspace.journal, []
+    for page in job_pages(journal, selection.span):
+        known = load_fetched(journal, selection.submission.id, page[0].number, page[-1].number)
+        ran = (r for r in page if r.final and r.host and not r.cleaned and r.cause != Cause.LOST)
+        unfetched += [r.id for r in ran if not (r.fetched and is_safe_here(known.get(r.number, {}), r.attempt))]
+    if unfetched:
         raise JobferryError(
-            f"{_some(unfetched)} results that are only on the cluster, as far as jobferry can tell; "
-            "fetch them first, or use --force"
+            f"some results of {and_more(unfetched[0], len(unfetched) - 1)} are only on the cluster, as far as "
+            "jobferry can tell; fetch them first, or use --force"
         )
-    for entry in load_catalogue(workspace.journal).values():
+    for entry in load_catalogue(journal).values():
         for replica in entry.replicas:
             if any(
                 f"{replica.location}/".startswith(f"{folder}/") for folder in folders.get(replica.cluster or "", ())
             ):
                 raise JobferryError(f"the catalogue entry '{entry.name}' lies in what would be removed; use --force")
+    os.sync()  # The fetched files are about to become the only copy.
 
 
-def _is_safe_here(workspace: Workspace, record: JobRecord) -> bool:
-    """Flushes the fetched files to disk, since they are about to become the only copy."""
-    fetched = load_fetched(workspace.journal, record.submission, record.number)
-    present = set()
-    for path, file in fetched.items():
-        if file.attempt == record.attempt and path.is_file():
-            with path.open("rb") as opened:
-                os.fsync(opened.fileno())
-            present.add(file.digest)
-    return bool(record.fetched) and present >= {
-        file.digest for file in fetched.values() if file.attempt == record.attempt
+def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]]) -> None:
+    """Here and in those clusters' caches. One that cannot be reached is freed by a later `clean`."""
+    journal = workspace.journal
+    with journal.freeing_inputs():
+        stored = (body for submission in list_submissions(journal) for body in load_snapshots(journal, submission.id))
+        needed = {file.key for snapshot in Snapshots.decode(stored).all for file in snapshot.files}
+        with Contents(journal.folder) as contents:
+            contents.keep_only({key.removesuffix("x") for key in needed})
+        caches = [(name, cache_folder(workdir, journal.token)) for name, workdir in workdirs]
+        side_by_side(caches, lambda cache: _free_cache(workspace.site(cache[0]), cache[1], needed))
+
+
+def _free_cache(site: Site, folder: str, needed: set[str]) -> None:
+    listing = site.shell.run_all([["jf_list", folder, "", "."]], patient=True)[0].output()
+    entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name))}
+    in_use = {name.rpartition("/")[0] for name, key in entries.items() if key in needed}
+    unused = {
+        name if (batch := name.rpartition("/")[0]) in in_use else batch
+        for name, key in entries.items()
+        if key not in needed
     }
-
-
-def _some(records: Sequence[JobRecord]) -> str:
-    if len(records) == 1:
-        return f"job {records[0].id} has"
-    return f"{counted(len(records), 'job')}, from {records[0].id} on, have"
+    if entries and not in_use:
+        _remove(site, [folder])
+    elif unused:
+        _remove(site, [f"{folder}/{name}" for name in sorted(unused)])

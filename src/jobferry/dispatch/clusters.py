@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +16,15 @@ from jobferry.dispatch.steering import cancel
 from jobferry.dispatch.submitting import submit
 from jobferry.dispatch.waiting import follow
 from jobferry.dispatch.workspace import Selection, Workspace
-from jobferry.journal.jobs import JobRecord, count_live_on
+from jobferry.journal.jobs import JobRecord, count_live_on, count_unfetched_on
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import ClusterError, InputError, JobferryError, NoPlaceError
 from jobferry.model.job import Attribute, Condition
 from jobferry.model.states import State
+from jobferry.model.sweep import Sweep
 from jobferry.model.units import counted, format_duration
 from jobferry.sites import registry
-from jobferry.sites.site import Site
+from jobferry.sites.site import Site, UnknownQueueError
 from jobferry.sites.ssh import NEEDS_LOGIN
 
 _ADVICE = (
@@ -51,6 +53,8 @@ def add_cluster(workspace: Workspace, name: str, given: registry.Entry, may_prom
             site.ssh.login()
             entry = registry.discover(site, given)
         cluster = Site(registry.settings_from(name, entry, path)).survey().cluster
+    except UnknownQueueError as error:
+        raise InputError(f"{name} {error}", "--queue") from None
     except ClusterError as error:
         # `clusters login` knows only clusters that were added.
         problem = re.sub(r"run: jobferry clusters login .*", "run this command on a terminal", str(error))
@@ -68,6 +72,8 @@ def remove_cluster(workspace: Workspace, name: str, force: bool = False) -> None
             f"{name} has {counted(live, 'job')} of yours not known to have ended; wait, cancel or --force"
         )
     registry.delete_entry(folders.clusters_file(), name)
+    if unfetched := count_unfetched_on(workspace.journal, name):
+        workspace.tell(f"The results of {counted(unfetched, 'job')} are still on {name}; add it again to fetch them.")
     if site.ssh:
         site.ssh.logout()
 
@@ -112,7 +118,7 @@ def _try_jobs(workspace: Workspace, site: Site, folder: Path, timeout_s: int) ->
     }
     description = describe([], flags, folder)
     [plain] = description.jobs
-    description.jobs = [structs.replace(plain, name="job", reruns=0)] + [
+    jobs = [structs.replace(plain, name="job", reruns=0)] + [
         structs.replace(
             plain,
             name=f"environment {name}",
@@ -121,24 +127,26 @@ def _try_jobs(workspace: Workspace, site: Site, folder: Path, timeout_s: int) ->
         )
         for name in site.settings.environments
     ]
+    description.sweeps = [Sweep(job, first=number) for number, job in enumerate(jobs, 1)]
     selection = Selection(submit(workspace, description).submission)
     try:
-        *_, records = follow(workspace, [selection], timeout_s)
-        problems = {d.record.number: d.problem for d in fetch(workspace, [selection], folder).deliveries}
-        for record in records:
+        deque(follow(workspace, [selection], timeout_s), maxlen=0)
+        problems = {arrival.id: arrival.problem for arrival in fetch(workspace, [selection], folder)}
+        for record in workspace.records([selection]):
+            check = workspace.name_of(record)
             back = folder / str(record.submission) / str(record.number) / "back"
             if record.state == State.SUCCEEDED and back.is_file() and back.read_text() == folder.name:
                 detail = f"ran in {record.queue} on {record.host}; its files went there and back"
-                yield Finding(site.name, record.name, True, detail)
+                yield Finding(site.name, check, True, detail)
             else:
-                yield _failure(site.name, record.name, problems.get(record.number) or _trouble(record, timeout_s))
+                yield _failure(site.name, check, problems.get(record.id) or _trouble(record, timeout_s))
     finally:
-        if all(record.final for record in cancel(workspace, [selection])):
+        if cancel(workspace, [selection]):
             clean(workspace, selection, force=True)
 
 
 def _trouble(record: JobRecord, timeout_s: int) -> str:
     if record.final:
         return record.detail or "its output came back wrong"
-    reason = f" ({record.detail})" if record.detail else ""
+    reason = f" ({record.detail or record.reason})" if record.detail or record.reason else ""
     return f"still {record.state} after {format_duration(timeout_s)}{reason}; if the cluster is busy, raise --timeout"

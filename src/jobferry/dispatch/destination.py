@@ -1,79 +1,112 @@
-"""Writing one job's results on this machine, without ever overwriting the user's own work."""
+"""Writing one job's results on this machine, without ever overwriting the user's own work.
+
+Paths are bytes and the calls are those of `os`, since a sweep brings back tens of thousands of small files.
+"""
 
 import hashlib
 import os
+import stat
 from collections.abc import Callable
 from itertools import count
-from pathlib import Path
 from typing import IO
 
-from jobferry.journal.files import Fetched
+from jobferry.journal.files import Fetched, FetchedFile
 
 _BLOCK_BYTES = 2**18
 
 
-def _digest_of(path: Path) -> str | None:
-    if path.is_symlink() or not path.is_file():
+def _digest_of(path: bytes, recorded: FetchedFile | None = None) -> bytes | None:
+    """None unless it is a plain file. One that is as it was recorded is not read."""
+    try:
+        found = os.lstat(path)
+    except OSError:
         return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    if recorded and (recorded.size, recorded.mtime_ns) == (found.st_size, found.st_mtime_ns):
+        return recorded.digest
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def is_safe_here(known: Fetched, attempt: int) -> bool:
+    """Whether the content of each fetched file is still here, under some name."""
+    wanted, present = set(), set()
+    for path, file in known.items():
+        if file.attempt == attempt:
+            wanted.add(file.digest)
+            if _digest_of(path, file) == file.digest:
+                present.add(file.digest)
+    return present == wanted
 
 
 class Destination:
     """`known` is every file that was fetched for the job before, wherever to; it is kept up to date."""
 
-    def __init__(self, folder: Path, attempt: int, known: dict[Path, Fetched], tell: Callable[[str], None]) -> None:
+    def __init__(self, folder: str, attempt: int, known: Fetched, tell: Callable[[str], None]) -> None:
         self.folder, self.known = folder, known
         self.files = self.bytes = 0
         self._attempt, self._tell = attempt, tell
+        self._prefix = os.fsencode(folder) + b"/"
+        self._made: set[bytes] = set()
 
-    def _ours(self, current: bool) -> list[Path]:
+    def _ours(self, current: bool) -> list[bytes]:
         return [
             path
-            for path, fetched in self.known.items()
-            if (fetched.attempt == self._attempt) == current and path.is_relative_to(self.folder)
+            for path, file in self.known.items()
+            if (file.attempt == self._attempt) == current and path.startswith(self._prefix)
         ]
 
     def has_all_it_had(self) -> bool:
         paths = self._ours(current=True)
-        return bool(paths) and all(map(os.path.lexists, paths))
+        return bool(paths) and all(_digest_of(path, self.known[path]) == self.known[path].digest for path in paths)
 
     def drop_earlier_attempts(self) -> None:
         """A file left from a failed attempt could be taken for a result of this one."""
         for path in self._ours(current=False):
             if _digest_of(path) == self.known.pop(path).digest:
-                path.unlink()
+                os.unlink(path)
 
-    def write(self, name: str, content: IO[bytes], executable: bool = False) -> Path:
+    def make_folder(self, name: str) -> None:
+        self._make(self._prefix + os.fsencode(name))
+
+    def _make(self, folder: bytes) -> None:
+        if folder not in self._made:
+            os.makedirs(folder, exist_ok=True)
+            self._made.add(folder)
+
+    def write(self, name: str, content: IO[bytes], executable: bool = False) -> bytes:
         """Returns the file that now has the content. No file is ever seen half written."""
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".jobferry-{os.urandom(6).hex()}.part")
-        digest = hashlib.sha256()
+        path = self._prefix + os.fsencode(name)
+        folder = os.path.dirname(path)
+        self._make(folder)
+        partial, digest = b"%s/.jobferry-%d.part" % (folder, os.getpid()), hashlib.sha256()
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        descriptor = os.open(partial, flags, 0o777 if executable else 0o666)
         try:
-            with open(
-                partial, "xb", opener=lambda file, flags: os.open(file, flags, 0o777 if executable else 0o666)
-            ) as file:
+            with open(descriptor, "wb", _BLOCK_BYTES // 64) as file:
                 while block := content.read(_BLOCK_BYTES):
                     digest.update(block)
                     self.bytes += file.write(block)
-            final = self._free_name(path, digest.hexdigest())
-            partial.replace(final)
+            final = self._free_name(path, digest.digest())
+            os.replace(partial, final)
         except BaseException:
-            partial.unlink(missing_ok=True)
+            os.unlink(partial)
             raise
         if final != path:
-            self._tell(f"{path} is not as jobferry left it, so it stays; the job's file is {final.name} beside it.")
-        self.known[final] = Fetched(self._attempt, digest.hexdigest())
+            self.known.pop(path, None)
+            theirs, ours = os.fsdecode(path), os.fsdecode(os.path.basename(final))
+            self._tell(f"{theirs} is not as jobferry left it, so it stays; the job's file is {ours} beside it.")
+        written = os.stat(final)
+        self.known[final] = FetchedFile(self._attempt, digest.digest(), written.st_size, written.st_mtime_ns)
         self.files += 1
         return final
 
-    def _free_name(self, path: Path, digest: str) -> Path:
+    def _free_name(self, path: bytes, digest: bytes) -> bytes:
+        folder, name = os.path.split(path)
         for number in count():
-            choice = path.with_name(f"{path.name[:200]}.fetched-{number}") if number else path
-            if not os.path.lexists(choice):
-                return choice
+            choice = b"%s/%s.fetched-%d" % (folder, name[:200], number) if number else path
             ours = self.known.get(choice)
-            if _digest_of(choice) in (digest, ours.digest if ours else digest):
+            if not os.path.lexists(choice) or _digest_of(choice) in (digest, ours.digest if ours else digest):
                 return choice
         raise AssertionError

@@ -1,144 +1,221 @@
-"""Gathering what one cluster shows of its live attempts, in at most two round trips."""
+"""Gathering what one cluster shows of its live attempts: one round trip, and two more if something needs doing.
+
+It works by ticket, so that jobs which merely wait cost next to nothing.
+"""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
-from msgspec import Struct, field
+from msgspec import structs
 
-from jobferry.batch.base import EVERY_MEMBER, Command, Observation, Observations, Result
-from jobferry.dispatch.judging import Evidence, needs_inquest, should_revoke
+from jobferry.batch.base import EVERY_MEMBER, Command, Ending, Observation, Observations, Phase, Result
+from jobferry.dispatch.judging import Evidence, Inquest, needs_inquest, should_revoke
 from jobferry.journal.answers import Answer
-from jobferry.journal.jobs import JobRecord
-from jobferry.journal.parcels import Parcel
+from jobferry.journal.jobs import Stop
+from jobferry.journal.parcels import Parcel, Stage
 from jobferry.sites.site import Site
-from jobferry.sites.traces import Ticket, Trace, parse_traces
+from jobferry.sites.traces import ParcelTraces, Place, Ticket, Trace, parse_traces
+
+_SAMPLES_PER_EXIT_CODE = 1
+_MOST_ALIKE_INQUESTS = 20
+_LIVELIEST_FIRST = (Phase.RUNNING, Phase.QUEUED, Phase.STUCK, Phase.ENDED)
 
 _Step = tuple[Command, Callable[[Result], object]]
 
 
-class Watched(Struct):
-    parcel: Parcel
-    records: list[JobRecord]
-    evidence: dict[int, Evidence] = field(default_factory=dict)  # By job; empty if the folder could not be read.
-    batch_id: str | None = None
-    told_to_stop: set[int] = field(default_factory=set)
+class Sighting:
+    """One look at a parcel's folder, with what the batch system had said before it."""
+
+    def __init__(self, parcel: Parcel, traces: ParcelTraces, asked: bool, members: dict[int, Observation]) -> None:
+        self.parcel, self.traces, self.asked, self.members = parcel, traces, asked, members
+        self.told_to_stop: set[int] = set()
+        self.inquests: dict[tuple[int, int | None], Inquest] = {}  # By ticket, and job or None for its others.
+
+    @cached_property
+    def progressed(self) -> bool:
+        return self.traces.progressed
+
+    @cached_property
+    def liveliest(self) -> Observation | None:
+        """Any batch job of a packed parcel may yet take a waiting ticket."""
+        seen = min(self.members.values(), key=lambda each: _LIVELIEST_FIRST.index(each.phase), default=None)
+        if seen and seen.phase is Phase.ENDED and any(each.ending is not seen.ending for each in self.members.values()):
+            cancelled = self.members.get(EVERY_MEMBER, seen).ending is Ending.CANCELLED
+            return structs.replace(seen, ending=Ending.CANCELLED if cancelled else None)
+        return seen
+
+    def member_of(self, number: int) -> int | None:
+        return self.ticket(number).member if self.parcel.packed else number
+
+    def ticket(self, number: int) -> Ticket:
+        return self.traces.tickets.get(number) or Ticket()
+
+    def evidence(self, number: int, job: int | None = None) -> Evidence:
+        """Of one job on the ticket or, with None, of those that it has no record of."""
+        ticket, member = self.ticket(number), self.member_of(number)
+        seen = self.liveliest if member is None else self.members.get(member) or self.members.get(EVERY_MEMBER)
+        trace = ticket.jobs.get(job or 0)
+        inquest = self.inquests.get((number, job if trace else None)) or Inquest()
+        return Evidence(
+            ticket.place,
+            trace or Trace(),
+            ticket.finished,
+            self.asked,
+            seen,
+            job in self.told_to_stop,
+            self.progressed,
+            inquest,
+        )
+
+
+class Watched:
+    """A parcel with live jobs. `sighting` stays None if its folder could not be read."""
+
+    def __init__(self, parcel: Parcel, tickets: list[int], stops: list[Stop], stopping_all: bool) -> None:
+        self.parcel, self.tickets, self.stops, self.stopping_all = parcel, tickets, stops, stopping_all
+        self.batch_id = parcel.batch_id
+        self.sighting: Sighting | None = None
+
+    @property
+    def look(self) -> Command:
+        return ["jf_look", self.parcel.folder, *map(str, self.tickets)]
+
+    def tickets_with_news(self) -> Iterator[int]:
+        stopping = {stop.ticket for stop in self.stops}
+        for number in self.tickets if self.sighting else ():
+            ticket = self.sighting.ticket(number) if self.sighting else Ticket()
+            quiet = ticket.place is Place.WAITING and not ticket.jobs and self.parcel.stage == Stage.SUBMITTED
+            if not ticket.unreadable and (not quiet or number in stopping):
+                yield number
 
 
 class Inquiry:
     """It touches no journal, so each cluster's can run in a thread of its own."""
 
     def __init__(self, site: Site, watched: list[Watched], ask_scheduler: bool, earlier: Answer | None) -> None:
-        self.site = site
-        self.watched = watched
-        self.answer = earlier
+        self.site, self.watched, self.answer = site, watched, earlier
         self.answered_anew = False
         self.problem: str | None = None
         self._ask_scheduler = ask_scheduler
-        self._follow_ups: list[_Step] = []
+        self._observations: Observations = {}
 
     def run(self) -> None:
         """Raises ClusterError if the cluster cannot be reached."""
-        commands: list[Command] = [["jf_look", entry.parcel.folder] for entry in self.watched]
-        asked_at = time.time()
+        for entry, look in zip(self.watched, self._ask_and_look(), strict=True):
+            self._read(entry, look)
+        self._run([step for entry in self.watched if entry.sighting for step in self._actions(entry, entry.sighting)])
+        sightings = [(entry, entry.sighting) for entry in self.watched if entry.sighting]
+        inquests = [step for entry, sighting in sightings for step in self._inquests(entry, sighting)]
+        self._run(inquests, self._history([entry for entry, sighting in sightings if sighting.inquests]))
+
+    def _ask_and_look(self) -> list[Result]:
+        shell, looks = self.site.shell, [entry.look for entry in self.watched]
+        results = []
         if self._ask_scheduler:
-            status, *looks = self.site.shell.run_all(
-                [self.site.control.status_command(self.site.access), *commands], True
-            )
+            asked_at = time.time()
+            status, *results = shell.run_all([self.site.control.status_command(self.site.access), *looks], patient=True)
             if status.status == 0:
                 self.answer, self.answered_anew = Answer(asked_at, status.stdout.encode(errors="replace")), True
             else:
                 self.answer, self.problem = None, status.complaint
             if status.status is None:
-                # A batch system that hangs must not hide the results.
-                looks = self.site.shell.run_all(commands, True)
-        else:
-            looks = self.site.shell.run_all(commands, True)
-        observations = self.site.control.parse_status(self.answer.body.decode()) if self.answer else {}
-        for entry, look in zip(self.watched, looks, strict=True):
-            if look.status == 0:
-                self._read(entry, look.stdout, observations)
-                self._plan_follow_ups(entry)
-            else:
-                self.problem = look.complaint
-        self._follow_up(self._history_step())
+                results = []  # A batch system that hangs must not hide the results.
+        if self.answer:
+            self._observations = self.site.control.parse_status(self.answer.body.decode())
+        return results or shell.run_all(looks, patient=True)
 
-    def _read(self, entry: Watched, look: str, observations: Observations) -> None:
-        parcel, traces = entry.parcel, parse_traces(look)
+    def _read(self, entry: Watched, look: Result) -> None:
+        if look.status != 0:
+            entry.sighting, self.problem = None, look.complaint
+            return
+        parcel, traces = entry.parcel, parse_traces(look.stdout)
         # An answer from before the submission says nothing of it.
         asked = self.answer is not None and self.answer.answered_at > parcel.changed_at
-        entry.batch_id = parcel.batch_id or self.site.control.parse_receipt(traces.receipt)
-        members = (observations.get(parcel.token) or observations.get(entry.batch_id or "") or {}) if asked else {}
+        entry.batch_id = entry.batch_id or self.site.control.parse_receipt(traces.receipt)
+        members = self._observations.get(parcel.token) or self._observations.get(entry.batch_id or "") or {}
         entry.batch_id = entry.batch_id or next((seen.batch_id for seen in members.values()), None)
-        for record in entry.records:
-            entry.evidence[record.number] = Evidence(
-                traces.tickets.get(record.ticket, Ticket.MISSING),
-                traces.jobs.get(record.number) or Trace(),
-                record.ticket in traces.finished,
-                asked,
-                _member(members, record.ticket),
-            )
+        entry.sighting = Sighting(parcel, traces, asked, members if asked else {})
 
-    def _plan_follow_ups(self, entry: Watched) -> None:
-        folder = entry.parcel.folder
-        if stopping := [record.number for record in entry.records if record.cancelling and not record.told_to_stop]:
-            self._then(
-                ["jf_mark_cancelled", folder, *map(str, stopping)], lambda _: entry.told_to_stop.update(stopping)
-            )
-        if revoking := [r for r in entry.records if should_revoke(r, entry.parcel, entry.evidence[r.number])]:
-            tickets = [str(record.ticket) for record in revoking]
-            self._then(["jf_revoke", folder, *tickets], lambda result: _note_revoked(entry, revoking, result))
-        for record in entry.records:
-            if needs_inquest(entry.parcel, evidence := entry.evidence[record.number]):
-                self._plan_inquest(folder, record, evidence)
+    def _actions(self, entry: Watched, sighting: Sighting) -> Iterator[_Step]:
+        """Markers and revocations, and then a second look, on which alone the verdicts rest."""
+        parcel, untold = entry.parcel, [stop.number for stop in entry.stops if not stop.told]
+        markers = ["cancel/all"] if untold and entry.stopping_all else [f"cancel/{number}" for number in untold]
+        if parcel.recalled and parcel.packed:
+            markers.append("halt")
+        stopping = {stop.ticket for stop in entry.stops} if entry.stopping_all or not parcel.packed else set()
+        revoking = [n for n in entry.tickets if should_revoke(parcel, sighting.evidence(n), n in stopping)]
 
-    def _plan_inquest(self, folder: str, record: JobRecord, evidence: Evidence) -> None:
+        def read_again(look: Result) -> None:
+            self._read(entry, look)
+            if entry.sighting:
+                entry.sighting.told_to_stop = set(untold)
+
+        if markers:
+            yield ["jf_mark", parcel.folder, *markers], Result.output
+        if revoking:
+            yield ["jf_revoke", parcel.folder, *map(str, revoking)], Result.output
+        if markers or revoking:
+            yield entry.look, read_again
+
+    def _inquests(self, entry: Watched, sighting: Sighting) -> Iterator[_Step]:
+        """Where thousands of jobs fail alike, a few speak for all."""
+        alike: dict[object, list[Inquest]] = {}
+        for number in entry.tickets_with_news():
+            ticket = sighting.ticket(number)
+            for job in (
+                *ticket.jobs,
+                *([] if ticket.finished or (ticket.jobs and not entry.parcel.packed) else [None]),
+            ):
+                trace = ticket.jobs.get(job or 0) or Trace()
+                if trace.exit_code == 0 and not (trace.marks - {"first"} or trace.stopped):
+                    continue
+                needed = needs_inquest(entry.parcel, sighting.evidence(number, job))
+                peers = alike.setdefault((trace.exit_code, trace.marks - {"first"}, bool(job)), [])
+                shares = trace.marks & {"unable", "stale", "missing"} or (not job and ticket.place is Place.REVOKED)
+                if needed and shares and len(peers) >= _MOST_ALIKE_INQUESTS:
+                    sighting.inquests[number, job] = Inquest(notes="as for the jobs before it" if job else "")
+                elif needed or (trace.exit_code and len(peers) < _SAMPLES_PER_EXIT_CODE):
+                    peers.append(inquest := sighting.inquests.setdefault((number, job), Inquest()))
+                    yield from self._inquest(entry.parcel, sighting.member_of(number) or 0, job or 0, inquest)
+
+    def _inquest(self, parcel: Parcel, member: int, job: int, inquest: Inquest) -> Iterator[_Step]:
         def note(result: Result) -> None:
-            text = result.stdout.encode(errors="replace").decode()
-            evidence.log, evidence.notes, evidence.pulse, _ = text.split("\0")
-            evidence.logged_ending = self.site.control.ending_in_log(evidence.log)
+            inquest.log, inquest.pulse, inquest.notes, inquest.errors, _ = (
+                result.output().encode(errors="replace").decode().split("\0")
+            )
+            inquest.logged_ending = self.site.control.ending_in_log(inquest.log)
 
-        files = (f"logs/{record.ticket}", f"jobs/{record.number}/notes", f"pulses/{record.ticket}")
-        self._then(["jf_tails", *(f"{folder}/{name}" for name in files)], note)
+        files = (f"logs/{member}", f"pulses/{member}", f"jobs/{job}/notes", f"jobs/{job}/stderr")
+        yield ["jf_tails", *(f"{parcel.folder}/{name}" for name in files)], note
+        if parcel.checkpoints and job:
+            command = ["jf_checkpoint", f"{parcel.folder}/../checkpoints/{job}", f"{parcel.folder}/complete"]
+            yield command, lambda result: setattr(inquest, "checkpoint", result.output().strip())
 
-    def _history_step(self) -> _Step | None:
-        """Accounting is asked once about each batch job that left the queue unexplained. It may be off."""
+    def _history(self, entries: list[Watched]) -> _Step | None:
+        """Accounting is asked about batch jobs that left the queue unexplained. It may be off."""
         unexplained = [
-            (entry, record, evidence)
-            for entry in self.watched
-            for record in entry.records
-            if (evidence := entry.evidence.get(record.number)) and entry.batch_id and record.gone_since is None
-            if evidence.over and evidence.observation is None and needs_inquest(entry.parcel, evidence)
+            (entry, entry.sighting)
+            for entry in entries
+            if entry.sighting and entry.batch_id and self.answered_anew
+            if any(
+                (seen := entry.sighting.evidence(*key)).over and not seen.observation for key in entry.sighting.inquests
+            )
         ]
 
         def note(result: Result) -> None:
             history = self.site.control.parse_status(result.stdout)
-            for entry, record, evidence in unexplained:
-                seen = _member(history.get(entry.parcel.token, {}), record.ticket)
-                if seen and seen.ending:
-                    evidence.observation = seen
+            for entry, sighting in unexplained:
+                ended = {member: seen for member, seen in history.get(entry.parcel.token, {}).items() if seen.ending}
+                sighting.members = ended | sighting.members
 
-        batch_ids = sorted({entry.batch_id or "" for entry, _, _ in unexplained})
+        batch_ids = sorted({entry.batch_id or "" for entry, _ in unexplained})
         command = self.site.control.history_command(batch_ids) if batch_ids else None
         return (command, note) if command else None
 
-    def _then(self, command: Command, note: Callable[[Result], object]) -> None:
-        self._follow_ups.append((command, note))
-
-    def _follow_up(self, optional: _Step | None) -> None:
-        steps = [*self._follow_ups, *([optional] if optional else [])]
-        results: Sequence[Result] = self.site.shell.run_all([command for command, _ in steps], True) if steps else []
-        for result in results[: len(self._follow_ups)]:
-            result.output()  # A verdict on half the evidence could be wrong.
-        for (_, note), result in zip(steps, results, strict=True):
-            note(result)
-
-
-def _member(members: dict[int, Observation], ticket: int) -> Observation | None:
-    return members.get(ticket) or members.get(EVERY_MEMBER)
-
-
-def _note_revoked(entry: Watched, revoking: list[JobRecord], result: Result) -> None:
-    won = set(result.stdout.split())
-    for record in revoking:
-        if str(record.ticket) in won:
-            entry.evidence[record.number].ticket = Ticket.REVOKED
+    def _run(self, steps: list[_Step], last: _Step | None = None) -> None:
+        """A step that fails raises ClusterError: a verdict on half the evidence could be wrong."""
+        if steps := [*steps, *([last] if last else [])]:
+            results = self.site.shell.run_all([command for command, _ in steps], patient=True)
+            for (_, note), result in zip(steps, results, strict=True):
+                note(result)

@@ -14,9 +14,10 @@ from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel, Stage
 from jobferry.model.job import Job
 from jobferry.model.states import Cause, State
-from jobferry.sites.traces import Ticket, Trace
+from jobferry.sites.traces import Place, Trace
 
 MOST_FALSE_STARTS = 3
+MOST_CHECKPOINTED_ATTEMPTS = 1000
 _KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
 _OUT_OF_CPU_TIME = 128 + signal.SIGXCPU
 _CAUSES = {Ending.TIMEOUT: Cause.TIMEOUT, Ending.MEMORY: Cause.MEMORY, Ending.INTERRUPTED: Cause.INTERRUPTED}
@@ -28,19 +29,28 @@ _DETAILS = {
 }
 
 
-class Evidence(Struct):
-    """The batch system was asked before the files were read, so a job that has left it has written all."""
+class Inquest(Struct):
+    """What is read only about a job that needs explaining."""
 
-    ticket: Ticket
-    trace: Trace = field(default_factory=Trace)
-    runner_finished: bool = False
-    asked: bool = False
-    observation: Observation | None = None
-    # Read only where `needs_inquest`:
     logged_ending: Ending | None = None
     log: str = ""
     notes: str = ""
     pulse: str = ""
+    errors: str = ""
+    checkpoint: str = ""  # "fresh" if this attempt added to it, else "old" if it has content.
+
+
+class Evidence(Struct):
+    """The batch system was asked before the files were read, so a job that has left it has written all."""
+
+    place: Place
+    trace: Trace = field(default_factory=Trace)
+    runner_finished: bool = False
+    asked: bool = False
+    observation: Observation | None = None
+    told_to_stop: bool = False  # Before the files were read.
+    parcel_progressed: bool = False
+    inquest: Inquest = field(default_factory=Inquest)
 
     @property
     def over(self) -> bool:
@@ -53,112 +63,139 @@ class Evidence(Struct):
     @property
     def ending(self) -> Ending | None:
         """A preempted job's log may say only that it was cancelled, so that much waits for the batch system."""
-        stated = self.observation.ending if self.observation else None
+        stated, logged = self.observation.ending if self.observation else None, self.inquest.logged_ending
         if stated in _CAUSES:
             return stated
-        if self.logged_ending in _CAUSES:
-            return self.logged_ending
-        return stated or (self.logged_ending if self.over else None)
+        if logged in _CAUSES:
+            return logged
+        return stated or (logged if self.over else None)
 
     @property
     def killed(self) -> bool:
         return "signal" in self.trace.marks or self.trace.exit_code in _KILLED
 
 
-def should_revoke(record: JobRecord, parcel: Parcel, evidence: Evidence) -> bool:
-    """Always safe: if the client wins the ticket, the job can never start there."""
+def should_revoke(parcel: Parcel, evidence: Evidence, all_cancelling: bool) -> bool:
+    """Always safe: if the client wins the ticket, no more of its jobs can start there."""
     refused = parcel.refusal in (Refusal.NEVER, Refusal.NOT_NOW) and evidence.observation is None
-    return evidence.ticket is Ticket.WAITING and (record.cancelling or refused or evidence.over or evidence.stuck)
+    unwanted = all_cancelling or refused or bool(parcel.recalled)
+    return evidence.place is Place.WAITING and (unwanted or evidence.over or evidence.stuck)
 
 
 def needs_inquest(parcel: Parcel, evidence: Evidence) -> bool:
-    if evidence.trace.marks & {"unable", "missing"}:
+    trace = evidence.trace
+    if trace.marks & {"unable", "stale", "missing"}:
         return True
-    if evidence.trace.exit_code is not None:
-        return evidence.killed and not evidence.trace.stopped
+    if trace.exit_code is not None:
+        return (evidence.killed and not trace.stopped) or (
+            parcel.checkpoints and bool(trace.exit_code or trace.stopped)
+        )
     return evidence.over and parcel.refusal is None
 
 
 def judge(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, now: float, grace_s: float) -> JobRecord:
     """The record as it should be now."""
-    record = structs.replace(record, host=evidence.trace.host or record.host, runtime_s=evidence.trace.runtime_s)
-    if evidence.ticket is Ticket.REVOKED or evidence.trace.marks & {"skip", "unable"}:
+    trace = evidence.trace
+    record = structs.replace(record, host=trace.host or record.host, runtime_s=trace.runtime_s)
+    record.told_to_stop = record.told_to_stop or (record.cancelling and evidence.told_to_stop)
+    if evidence.inquest.checkpoint:
+        record.pinned = parcel.cluster
+    if trace.exit_code is not None:
+        _ended(record, job, parcel, evidence)
+    elif not record.host and _cannot_start(record, evidence):
         _never_started(record, parcel, evidence)
-    elif evidence.trace.exit_code is not None:
-        _ended(record, job, evidence)
-    elif evidence.runner_finished and not record.host:
-        _never_started(record, parcel, evidence)
-    elif evidence.over and evidence.ticket is not Ticket.WAITING:
+    elif evidence.over and evidence.place is not Place.WAITING:
         _vanished(record, job, parcel, evidence, now, grace_s)
     else:
         _goes_on(record, parcel, evidence)
     return record
 
 
+def _cannot_start(record: JobRecord, evidence: Evidence) -> bool:
+    # The runner looks for the marker after it records a start, so a job with no start will find it.
+    stopped = record.told_to_stop and evidence.place is not Place.MISSING
+    passed_over = evidence.runner_finished or bool(evidence.trace.marks & {"skip", "unable", "stale"})
+    return bool(stopped) or passed_over or evidence.place is Place.REVOKED
+
+
 def _goes_on(record: JobRecord, parcel: Parcel, evidence: Evidence) -> None:
     if evidence.asked:
-        record.gone_since = None
-    if evidence.ticket is Ticket.CLAIMED:
-        record.state, record.detail = State.RUNNING, ""
-    elif record.state != State.RUNNING and (evidence.observation or parcel.stage == Stage.SUBMITTED):
+        record.gone_since, record.detail = None, ""
+    if record.host or (evidence.place is Place.CLAIMED and not parcel.packed):
+        record.state = State.RUNNING
+    elif record.state == State.UNKNOWN and (evidence.observation or parcel.stage == Stage.SUBMITTED):
         record.state = State.QUEUED
-        record.detail = evidence.observation.reason if evidence.observation else record.detail
 
 
-def _ended(record: JobRecord, job: Job, evidence: Evidence) -> None:
-    trace, ending = evidence.trace, evidence.ending
+def _ended(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence) -> None:
+    trace = evidence.trace
+    ending = evidence.ending if (killed := evidence.killed) else None
     if trace.stopped == "timeout" or (trace.exit_code == _OUT_OF_CPU_TIME and job.resources.cputime_s):
-        _fail(record, job, Cause.TIMEOUT)
-    elif trace.stopped or (evidence.killed and record.cancelling):
+        _fail(record, job, Cause.TIMEOUT, evidence)
+    elif trace.stopped or (killed and record.cancelling):
         _close(record, State.CANCELLED)
-    elif evidence.killed and ending in _CAUSES:
-        _fail(record, job, _CAUSES[ending])
-    elif evidence.killed and ending is Ending.CANCELLED:
+    elif ending in _CAUSES:
+        _fail(record, job, _cause_of(ending, record, parcel, evidence), evidence)
+    elif ending is Ending.CANCELLED:
         _close(record, State.CANCELLED, "cancelled on the cluster")
-    elif evidence.killed and not evidence.over:
+    elif killed and not evidence.over:
         record.state = State.RUNNING  # Only the batch system can say who sent the signal.
     elif trace.exit_code:
-        _fail(record, job, Cause.EXIT, f"exit code {trace.exit_code}", trace.exit_code)
+        _fail(record, job, Cause.EXIT, evidence)
     elif "missing" in trace.marks:
-        _fail(record, job, Cause.MISSING_OUTPUT, _summary(evidence.notes), 0)
+        _fail(record, job, Cause.MISSING_OUTPUT, evidence)
     else:
         _close(record, State.SUCCEEDED)
         record.exit_code = 0
 
 
+def _cause_of(ending: Ending, record: JobRecord, parcel: Parcel, evidence: Evidence) -> Cause:
+    if ending is Ending.TIMEOUT and parcel.packed and "first" not in evidence.trace.marks:
+        record.alone = True  # It had only the rest of a batch job's time, so it deserves one of its own.
+        return Cause.INTERRUPTED
+    return _CAUSES[ending]
+
+
 def _vanished(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, now: float, grace_s: float) -> None:
     """The batch job is over, with no record of the job's end."""
     ending = evidence.ending
-    if record.gone_since is None or evidence.pulse != record.pulse:
-        record.gone_since, record.pulse = now, evidence.pulse
+    if record.gone_since is None or evidence.inquest.pulse != record.pulse:
+        record.gone_since, record.pulse = now, evidence.inquest.pulse
     if record.cancelling or ending is Ending.CANCELLED:
         _close(record, State.CANCELLED, "" if record.cancelling else "cancelled on the cluster")
-    elif record.host and (evidence.trace.stopped == "timeout" or ending in (Ending.TIMEOUT, Ending.MEMORY)):
-        _fail(record, job, Cause.MEMORY if ending is Ending.MEMORY else Cause.TIMEOUT)
+    elif record.host and evidence.trace.stopped == "timeout":
+        _fail(record, job, Cause.TIMEOUT, evidence)
+    elif record.host and (ending is Ending.MEMORY or ending is Ending.TIMEOUT) and not parcel.packed:
+        _fail(record, job, _CAUSES[ending], evidence)
     elif now - record.gone_since < grace_s:
         record.detail = "has left the batch system; waiting for its records"
-    elif evidence.ticket is Ticket.MISSING or ending is Ending.COMPLETED or (record.host and not evidence.trace.host):
-        _fail(record, job, Cause.LOST)
+    elif evidence.place is Place.MISSING or (record.host and not evidence.trace.host):
+        _fail(record, job, Cause.LOST, evidence)
+    elif ending is Ending.COMPLETED and not parcel.packed:
+        _fail(record, job, Cause.LOST, evidence)  # Its runner wrote an end that never showed.
     elif record.host:
-        _fail(record, job, Cause.INTERRUPTED)
+        cause = _cause_of(ending, record, parcel, evidence) if ending in _CAUSES else Cause.INTERRUPTED
+        _fail(record, job, cause, evidence)
     else:
         _never_started(record, parcel, evidence)
 
 
 def _never_started(record: JobRecord, parcel: Parcel, evidence: Evidence) -> None:
-    queue = f"{parcel.cluster}/{parcel.queue}"
-    if evidence.ending is Ending.CANCELLED and not record.cancelling:
+    queue, inquest = f"{parcel.cluster}/{parcel.queue}", evidence.inquest
+    if evidence.ending is Ending.CANCELLED and not (record.cancelling or parcel.recalled):
         _close(record, State.CANCELLED, "cancelled on the cluster")
     elif "unable" in evidence.trace.marks:
-        give_back(record, _summary(evidence.notes) or "the job's folder could not be made", parcel.cluster)
+        give_back(record, _summary(inquest.notes) or "the job's folder could not be made", parcel.cluster)
     elif evidence.observation and evidence.stuck:
         give_back(record, f"it would wait for ever: {evidence.observation.reason}", queue)
     elif parcel.stage != Stage.SUBMITTED:
         complaint = parcel.complaint or "the hand-over was interrupted"
         give_back(record, complaint, queue if parcel.refusal == Refusal.NEVER else None)
+    elif parcel.recalled or (parcel.packed and evidence.parcel_progressed and not inquest.notes):
+        give_back(record, "")
     else:
         record.false_starts = (record.false_starts + 1) % MOST_FALSE_STARTS
-        reason = _summary(evidence.log) or (evidence.observation.reason if evidence.observation else "")
+        reason = _summary(inquest.notes or inquest.log) or (evidence.observation.reason if evidence.observation else "")
         complaint = "its batch job ended before it could start" + (f": {reason}" if reason else "")
         give_back(record, complaint, None if record.false_starts else queue)
 
@@ -168,7 +205,7 @@ def give_back(record: JobRecord, complaint: str, refused_by: str | None = None) 
     _close(record, State.CANCELLED if record.cancelling else State.HELD, "" if record.cancelling else complaint)
     record.outcome = "not started"
     if refused_by:
-        record.refusals = json.dumps(json.loads(record.refusals) | {refused_by: complaint})
+        record.refusals = json.dumps(json.loads(record.refusals or "{}") | {refused_by: complaint})
 
 
 def _close(record: JobRecord, state: State, detail: str = "") -> None:
@@ -176,21 +213,25 @@ def _close(record: JobRecord, state: State, detail: str = "") -> None:
     record.cause = record.exit_code = None
 
 
-def _fail(record: JobRecord, job: Job, cause: Cause, detail: str = "", exit_code: int | None = None) -> None:
-    detail = detail or _DETAILS.get(cause, "")
-    if cause is Cause.INTERRUPTED:
+def _fail(record: JobRecord, job: Job, cause: Cause, evidence: Evidence) -> None:
+    own_fault = cause in (Cause.EXIT, Cause.MISSING_OUTPUT)
+    exit_code = evidence.trace.exit_code if own_fault else None
+    detail = _DETAILS.get(cause) or (f"exit code {exit_code}" if exit_code else _summary(evidence.inquest.notes))
+    if cause in (Cause.TIMEOUT, Cause.INTERRUPTED) and evidence.inquest.checkpoint == "fresh":
+        again = record.attempt < MOST_CHECKPOINTED_ATTEMPTS
+    elif cause is Cause.INTERRUPTED:
         record.interruptions += 1
         again = record.interruptions <= job.reruns
     else:
         record.failures += 1
-        again = cause in (Cause.EXIT, Cause.MISSING_OUTPUT) and record.failures <= job.retries
+        again = own_fault and record.failures <= job.retries
     if again and not record.cancelling:
         _close(record, State.HELD, f"to be run again after: {detail}")
     else:
         _close(record, State.FAILED, detail)
         record.cause, record.exit_code = cause, exit_code
-    record.outcome = cause
+    record.outcome, record.sample = cause, _summary(evidence.inquest.errors, lines=2) or None
 
 
-def _summary(text: str) -> str:
-    return " ".join(line.strip().removeprefix("jobferry: ") for line in text.splitlines()[-6:] if line.strip())[:600]
+def _summary(text: str, lines: int = 6) -> str:
+    return " ".join(line.strip().removeprefix("jobferry: ") for line in text.strip().splitlines()[-lines:])[-600:]

@@ -1,7 +1,7 @@
 """Reading a job's output and errors from its cluster, as they grow."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.files import load_fetched
@@ -13,12 +13,12 @@ STREAMS = ("stdout", "stderr")
 _CHUNK_BYTES = 4 * 2**20
 
 
-def require_logs(workspace: Workspace, records: Sequence[JobRecord]) -> None:
-    """Raises JobferryError if they were all cleaned away."""
-    if all(record.cleaned for record in records):
-        copies = load_fetched(workspace.journal, records[0].submission, records[0].number)
-        where = next((f"; it was fetched to {path}" for path in copies if path.name == "stdout"), "")
-        raise JobferryError(f"the output of {records[0].id} was cleaned from the cluster{where}")
+def require_logs(workspace: Workspace, record: JobRecord) -> None:
+    """Raises JobferryError if they were cleaned away."""
+    if record.cleaned:
+        copies = load_fetched(workspace.journal, record.submission, record.number, record.number).get(record.number, {})
+        where = next((f"; it was fetched to {os.fsdecode(path)}" for path in copies if path.endswith(b"/stdout")), "")
+        raise JobferryError(f"the output of {record.id} was cleaned from the cluster{where}")
 
 
 class LogReader:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, field
 
 from jobferry.dispatch.freezing import Snapshots
-from jobferry.model.job import Job, Source
+from jobferry.model.job import Job, Output, Source
 from jobferry.model.patterns import covers, fixed_start
 
 
@@ -49,20 +49,49 @@ def _stream_names(job: Job) -> list[str]:
     return [name for name in (job.streams.stdout, job.streams.stderr) if name]
 
 
+def _to_fetch(job: Job, succeeded: bool) -> list[Output]:
+    """After a failure, outputs meant for elsewhere come too, as they may not have got there."""
+    return [o for o in job.outputs or () if not o.listing and not ((o.url or o.keep) and succeeded)]
+
+
+def links_to_follow(work: Listing, job: Job, succeeded: bool) -> list[str]:
+    """Where declared outputs lie behind links to folders: the names to list with links followed."""
+    roots = []
+    for output in _to_fetch(job, succeeded) if work.linked_folders else ():
+        start = fixed_start(output.name) if output.pattern else output.name
+        if start != "." and any(_within(link, start) or _within(start, link) for link in work.linked_folders):
+            roots.append(start)
+        elif output.pattern:
+            roots += [link for link in work.linked_folders if covers(output.name.partition("/")[0], link)]
+    return roots
+
+
+def lost_output(names: list[str], job: Job) -> str | None:
+    """Of a job that succeeded, and so had them all."""
+    plain = (output.name for output in _to_fetch(job, True) if not output.pattern and output.name != ".")
+    return next((name for name in plain if not has(names, name)), None)
+
+
+def has(names: list[str], name: str) -> bool:
+    return any(_within(found, name) for found in names)
+
+
+def takes_everything(job: Job) -> bool:
+    return not job.chdir and (job.outputs is None or any(output.name == "." for output in job.outputs))
+
+
 def results_in(work: Listing, job: Job, snapshots: Snapshots, succeeded: bool, everything: bool) -> list[str]:
-    """Names in the job's folder. After a failure, outputs meant for a URL come too, as they may not have got there."""
-    outputs = [output for output in job.outputs or () if not output.listing and not (output.url and succeeded)]
+    """Names in the job's folder."""
+    outputs = _to_fetch(job, succeeded)
     names = dict.fromkeys(name for name in _stream_names(job) if name in work.files)
-    if not job.chdir and (everything or job.outputs is None or any(output.name == "." for output in outputs)):
+    if work.files and (takes_everything(job) or (everything and not job.chdir)):
         staged = _staged_names(job, snapshots)
         names |= dict.fromkeys(name for name in work.files if name not in staged or name in work.newer_than_inputs)
         outputs = [output for output in outputs if output.name != "."]
     for output in outputs:
-        for name in (*work.files, *work.linked_folders):
+        for name in work.files:
             if covers(output.name, name) if output.pattern else _within(name, output.name):
                 names[name] = None
-        if not output.pattern and any(_within(output.name, link) for link in work.linked_folders):
-            names[output.name] = None
     return list(names)
 
 

@@ -10,6 +10,9 @@ from msgspec import Struct, structs
 from jobferry.broker.conditions import named_clusters
 from jobferry.broker.placing import Broker, Placement
 from jobferry.broker.policies import policy_named
+from jobferry.dispatch.cache import Cache, cache_folder
+from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.groups import Grouping
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.answers import Answer
@@ -77,8 +80,10 @@ class Planner:
         jobs: Sequence[Job],
         policy: str | None,
         seed: int | None,
+        snapshots: Snapshots,
         picture: Sequence[Cluster] | None = None,
     ) -> None:
+        self.snapshots = snapshots
         chooser = policy_named(policy)
         self.catalogue = _catalogue_for(workspace, jobs)
         by_default = list(workspace.configured) or [LOCAL]
@@ -86,12 +91,29 @@ class Planner:
             self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default))
         else:
             self.surveys = [Survey(cluster) for cluster in picture]
+        self.caches = {} if picture is not None else self._look_into_caches(workspace)
+        self.grouping = Grouping(snapshots, self.caches)
         on_request = () if picture is not None or LOCAL in by_default else (LOCAL,)
         clusters = [survey.cluster for survey in self.surveys]
         self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request)
         for cluster in clusters:
             if cluster.error:
                 workspace.tell(f"{cluster.name} is left out: {cluster.error}")
+
+    def _look_into_caches(self, workspace: Workspace) -> dict[str, Cache]:
+        """One that cannot be listed counts as empty."""
+        caches = {
+            survey.cluster.name: Cache(
+                workspace.site(survey.cluster.name),
+                cache_folder(survey.workdir, workspace.journal.token),
+                workspace.progress,
+            )
+            for survey in self.surveys
+            if not survey.cluster.error
+        }
+        if self.snapshots.all:
+            side_by_side(caches.values(), Cache.look)
+        return caches
 
 
 def _clusters_for(jobs: Sequence[Job], by_default: list[str]) -> list[str]:
@@ -118,6 +140,9 @@ def check_names(workspace: Workspace, jobs: Sequence[Job], picture: Sequence[Clu
                 if entry.source is Source.CATALOGUE and (name := entry.location.partition("/")[0]) not in catalogue:
                     advice = suggestion(name, catalogue) or "; add it with: jobferry replicas add"
                     raise InputError(f"the replica catalogue has no entry '{name}'{advice}", entry.origin)
+            for output in form.outputs or ():
+                if output.keep and output.keep in load_catalogue(workspace.journal):
+                    workspace.tell(f"When the job succeeds, its output replaces the catalogue entry '{output.keep}'.")
             if picture is None:
                 for condition in conditions_in(form.requires):
                     if condition.attribute is Attribute.CLUSTER_NAME:

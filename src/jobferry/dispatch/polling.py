@@ -4,17 +4,22 @@ import time
 from collections.abc import Collection, Mapping
 
 from jobferry.batch.base import Handle, Phase, Refusal
-from jobferry.dispatch.evidence import Inquiry, Watched
+from jobferry.dispatch.evidence import Inquiry, Sighting, Watched
 from jobferry.dispatch.judging import give_back, judge
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers, jobs, parcels
+from jobferry.journal.files import save_entry
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel, Stage
+from jobferry.journal.submissions import Score, add_to_score
 from jobferry.model.errors import ClusterError
+from jobferry.model.replicas import Entry, Replica
+from jobferry.model.states import Cause, State
 from jobferry.sites.site import Site, side_by_side
-from jobferry.sites.traces import Ticket
+from jobferry.sites.traces import Kept, Place
 
 _STATUS = "status"
+_ALL_MEMBERS = -1
 
 
 def poll(workspace: Workspace, submissions: Collection[int], ask_schedulers: bool = True) -> dict[str, str]:
@@ -39,8 +44,7 @@ def poll(workspace: Workspace, submissions: Collection[int], ask_schedulers: boo
 def settle(workspace: Workspace, submission: int, failed: list[Parcel]) -> None:
     """For the sender, after submit commands that failed: each ticket is revoked, unless its batch job exists."""
     by_id = {parcel.id: parcel for parcel in failed}
-    uncertain = any(parcel.refusal == Refusal.UNCERTAIN for parcel in failed)
-    problems = _inquire(workspace, _with_live_jobs(workspace, submission, by_id), uncertain)
+    problems = _inquire(workspace, _with_live_jobs(workspace, submission, by_id), ask_schedulers=True)
     _withdraw(workspace, by_id, skip=problems)
 
 
@@ -50,19 +54,26 @@ def abandon(workspace: Workspace, unsent: list[Parcel], refused_by: str | None =
         return
     journal = workspace.journal
     with journal.transaction():
-        ours = {parcel.id: parcel for parcel in unsent if parcels.advance_parcel(journal, parcel, Stage.ABANDONED)}
-        records = [record for record in jobs.load_live_jobs(journal, unsent[0].submission) if record.parcel in ours]
-        for record in records:
-            give_back(record, ours[record.parcel].complaint or "the hand-over was interrupted", refused_by)
-        jobs.save_jobs(journal, records)
+        tickets = jobs.open_tickets(journal, unsent[0].submission)
+        for parcel in unsent:
+            for ticket in (
+                tickets.get(parcel.id, ()) if parcels.advance_parcel(journal, parcel, Stage.ABANDONED) else ()
+            ):
+                records = jobs.load_ticket(journal, parcel.submission, parcel.id, ticket)
+                for record in records:
+                    give_back(record, parcel.complaint or "the hand-over was interrupted", refused_by)
+                jobs.save_jobs(journal, records)
 
 
 def _with_live_jobs(workspace: Workspace, submission: int, wanted: Mapping[int, Parcel]) -> list[Watched]:
-    watched: dict[int, Watched] = {}
-    for record in jobs.load_live_jobs(workspace.journal, submission):
-        if record.parcel in wanted:
-            watched.setdefault(record.parcel, Watched(wanted[record.parcel], [])).records.append(record)
-    return list(watched.values())
+    journal, watched = workspace.journal, []
+    stops = jobs.wanted_stops(journal, submission)
+    for parcel, tickets in jobs.open_tickets(journal, submission).items():
+        if parcel in wanted:
+            own = stops.get(parcel, [])
+            stopping_all = bool(own) and len(own) == jobs.count_live(journal, submission, parcel)
+            watched.append(Watched(wanted[parcel], tickets, own, stopping_all))
+    return watched
 
 
 def _inquire(workspace: Workspace, watched: list[Watched], ask_schedulers: bool) -> dict[str, str]:
@@ -79,7 +90,12 @@ def _inquire(workspace: Workspace, watched: list[Watched], ask_schedulers: bool)
         if problem := failure or inquiry.problem:
             problems[inquiry.site.name] = str(problem)
         if not failure:
-            _apply(workspace, inquiry)
+            with workspace.journal.transaction():
+                if inquiry.answer and inquiry.answered_anew and inquiry.site.settings.poll_interval:
+                    answers.save_answer(workspace.journal, inquiry.site.name, _STATUS, inquiry.answer)
+                for entry in inquiry.watched:
+                    if entry.sighting:
+                        _apply(workspace, entry, entry.sighting, inquiry.site.grace_s)
     return problems
 
 
@@ -91,60 +107,73 @@ def _inquiry(workspace: Workspace, site: Site, entries: list[Watched], ask_sched
     return Inquiry(site, entries, False, answers.last_answer(workspace.journal, site.name, _STATUS))
 
 
-def _apply(workspace: Workspace, inquiry: Inquiry) -> None:
+def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: float) -> None:
     """Judges the records as they are now, since another client may have moved them on meanwhile."""
-    journal, now = workspace.journal, time.time()
-    watched = {entry.parcel.id: entry for entry in inquiry.watched}
-    with journal.transaction():
-        if inquiry.answer and inquiry.answered_anew and inquiry.site.settings.poll_interval:
-            answers.save_answer(journal, inquiry.site.name, _STATUS, inquiry.answer)
-        for entry in inquiry.watched:
-            if entry.parcel.stage == Stage.SUBMITTING and entry.batch_id:
-                entry.parcel.batch_id, entry.parcel.refusal, entry.parcel.complaint = entry.batch_id, None, ""
-                parcels.advance_parcel(journal, entry.parcel, Stage.SUBMITTED)
-        changed, needless = [], []
-        for submission in {entry.parcel.submission for entry in inquiry.watched}:
-            for record in jobs.load_live_jobs(journal, submission):
-                if record.parcel in watched and record.number in (entry := watched[record.parcel]).evidence:
-                    evidence = entry.evidence[record.number]
-                    judged = judge(record, workspace.form_of(record), entry.parcel, evidence, now, inquiry.site.grace_s)
-                    judged.told_to_stop |= record.number in entry.told_to_stop
-                    if judged != record:
-                        changed.append(judged)
-                    if _should_withdraw(judged, entry):
-                        needless.append((record.parcel, record.ticket))
+    journal, parcel, now, score = workspace.journal, entry.parcel, time.time(), Score()
+    if parcel.stage == Stage.SUBMITTING and entry.batch_id:
+        parcel.batch_id, parcel.refusal, parcel.complaint = entry.batch_id, None, ""
+        parcels.advance_parcel(journal, parcel, Stage.SUBMITTED)
+        jobs.mark_queued(journal, parcel.submission, parcel.id)
+    if sighting.asked:
+        waiting = (seen.reason for seen in sighting.members.values() if seen.phase is Phase.QUEUED)
+        parcels.note_reason(journal, parcel, next(waiting, ""))
+    needless = []
+    for ticket in entry.tickets_with_news():
+        changed = []
+        for record in jobs.load_ticket(journal, parcel.submission, parcel.id, ticket):
+            evidence = sighting.evidence(ticket, record.number)
+            judged = judge(record, workspace.template_of(record), parcel, evidence, now, grace_s)
+            if judged != record:
+                changed.append(judged)
+                score.succeeded += judged.outcome == State.SUCCEEDED
+                score.failed += judged.outcome in (Cause.EXIT, Cause.MISSING_OUTPUT)
+            if judged.state == State.SUCCEEDED:
+                _register(workspace, judged, parcel, evidence.trace.kept)
+            ended = evidence.trace.exit_code is not None or (evidence.observation and evidence.over)
+            if not parcel.packed and not ended and (evidence.place is Place.REVOKED or evidence.told_to_stop):
+                needless.append(ticket)
         jobs.save_jobs(journal, changed)
-        parcels.add_withdrawals(journal, needless)
+    over = sighting.asked and sighting.liveliest is not None and sighting.liveliest.phase is Phase.ENDED
+    stopping = entry.stopping_all and bool(sighting.told_to_stop)
+    if parcel.packed and not over and (stopping or not jobs.count_live(journal, parcel.submission, parcel.id)):
+        needless = [_ALL_MEMBERS]
+    parcels.add_withdrawals(journal, ((parcel.id, member) for member in needless))
+    if score != Score():
+        add_to_score(journal, parcel.submission, parcel.cluster, score)
 
 
-def _should_withdraw(record: JobRecord, entry: Watched) -> bool:
-    evidence = entry.evidence[record.number]
-    if evidence.trace.exit_code is not None or (evidence.observation and evidence.observation.phase is Phase.ENDED):
-        return False
-    never_claimed = not record.live and evidence.ticket is Ticket.REVOKED
-    return never_claimed or record.number in entry.told_to_stop
+def _register(workspace: Workspace, record: JobRecord, parcel: Parcel, kept: tuple[Kept, ...]) -> None:
+    """The path is made here, as the runner makes it; only the size comes from the cluster."""
+    job = workspace.form_of(record) if kept else None
+    for position, output in enumerate(job.outputs or ()) if job else ():
+        if job and output.keep and (found := next((each for each in kept if each.position == position), None)):
+            workdir = parcel.folder.rsplit("/", 2)[0]
+            path = (
+                f"{job.chdir}/{output.name}"
+                if job.chdir
+                else f"{workdir}/kept/{parcel.token}-{record.number}-{position}"
+            )
+            save_entry(
+                workspace.journal, Entry(output.keep, (Replica(path, parcel.cluster),), found.size_bytes, found.folder)
+            )
 
 
 def _withdraw(workspace: Workspace, known: Mapping[int, Parcel], skip: Collection[str]) -> None:
     """Cancel batch jobs that have nothing left to run. One that is missed finds no ticket, so it is harmless."""
     by_cluster: dict[str, list[tuple[Parcel, list[int]]]] = {}
-    for parcel_id, tickets in parcels.load_withdrawals(workspace.journal).items():
+    for parcel_id, members in parcels.load_withdrawals(workspace.journal).items():
         if (parcel := known.get(parcel_id)) and parcel.cluster not in skip:
-            by_cluster.setdefault(parcel.cluster, []).append((parcel, tickets))
+            by_cluster.setdefault(parcel.cluster, []).append((parcel, members))
 
     def withdraw_from(name: str) -> list[tuple[Parcel, list[int]]]:
-        site = workspace.site(name)
-        commands = [
-            site.control.cancel_command(
-                handle_of(parcel), None if len(tickets) == parcel.tickets else tickets, site.access
-            )
-            if parcel.batch_id or len(tickets) == parcel.tickets
-            else ["true"]
-            for parcel, tickets in by_cluster[name]
-        ]
+        site, commands = workspace.site(name), []
+        for parcel, members in by_cluster[name]:
+            whole = _ALL_MEMBERS in members or len(members) == parcel.batch_jobs
+            command = site.control.cancel_command(handle_of(parcel), None if whole else members, site.access)
+            commands.append(command if whole or parcel.batch_id else ["true"])
         return [
             withdrawal
-            for withdrawal, result in zip(by_cluster[name], site.shell.run_all(commands, True), strict=True)
+            for withdrawal, result in zip(by_cluster[name], site.shell.run_all(commands, patient=True), strict=True)
             if result.status == 0
             or (result.status and site.control.classify_refusal(result.complaint) is Refusal.NEVER)
         ]
@@ -152,7 +181,7 @@ def _withdraw(workspace: Workspace, known: Mapping[int, Parcel], skip: Collectio
     for done in side_by_side(by_cluster, withdraw_from):
         if isinstance(done, list):
             with workspace.journal.transaction():
-                parcels.remove_withdrawals(workspace.journal, ((p.id, t) for p, tickets in done for t in tickets))
+                parcels.remove_withdrawals(workspace.journal, ((p.id, m) for p, members in done for m in members))
 
 
 def handle_of(parcel: Parcel) -> Handle:

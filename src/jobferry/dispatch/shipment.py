@@ -1,170 +1,181 @@
-"""The parcels that go to one cluster together: uploading them, then submitting them."""
+"""The parcels that go to one cluster together: making them up, uploading them, then submitting them."""
 
 import math
 import os
 import re
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import accumulate
 from typing import BinaryIO
 
 from msgspec import Struct, structs
 
 from jobferry.batch.base import Command, Refusal, Request
-from jobferry.broker.candidate import Candidate
-from jobferry.broker.placing import Placement
+from jobferry.broker.packing import Layout
 from jobferry.dispatch.archive import Archive
+from jobferry.dispatch.cache import Cache, require_stored
 from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.groups import Member
 from jobferry.dispatch.polling import handle_of
-from jobferry.journal.jobs import JobRecord
+from jobferry.dispatch.staging import Staging
 from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission
 from jobferry.model.errors import ClusterError
-from jobferry.model.job import Input, Job, Source
-from jobferry.model.replicas import Catalogue, nearest_replica
+from jobferry.model.replicas import Catalogue
+from jobferry.model.sweep import fill
+from jobferry.model.tokens import new_token
 from jobferry.sites import spec
 from jobferry.sites.site import Site, Survey, script
-from jobferry.sites.spec import Staged
 
 LARGEST_ARRAY = 1000
+_SHORT_JOB_S = 120
+_PARCEL_FOLDERS = ("tickets", "specs", "claims", "revoked", "cancel", "jobs", "logs", "pulses", "lanes")
 
 
-def new_token() -> str:
-    return os.urandom(8).hex()
+class Load(Struct, eq=False):
+    """A parcel with what goes into it. Each ticket is some jobs of one member."""
 
-
-class Member(Struct, eq=False):
-    """A job with its place."""
-
-    record: JobRecord
-    job: Job
-    placement: Placement
-    candidate: Candidate
-
-    @property
-    def form(self) -> Job:
-        return self.job.forms[self.candidate.form]
-
-
-class Packed(Struct, eq=False):
     parcel: Parcel
-    members: list[Member]
+    tickets: list[Member]
+    layout: Layout | None = None
+    patience: int = 0
 
 
-class UnpackError(ClusterError):
-    """The cluster answered, but could not store the files."""
+def label_for(members: Sequence[Member]) -> str:
+    sweeps = {id(member.group.sweep): member.group.sweep for member in members}.values()
+    names = [fill(sweep.job.name, sweep.parameters) for sweep in sweeps]
+    shared = os.path.commonprefix(names)  # noqa: RUF071 - these are not paths
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", shared)[:40].strip("_-") or "job"
+
+
+def one_by_one(member: Member) -> Iterator[Member]:
+    return (Member(member.group, [number], member.placement) for number in member.numbers)
 
 
 class Carrier:
-    """Carries one submission's parcels to one cluster, and each input only once. It touches no journal."""
+    """Carries one submission's parcels to one cluster. It touches no journal."""
 
     def __init__(
-        self, site: Site, survey: Survey, submission: Submission, snapshots: Snapshots, catalogue: Catalogue
+        self,
+        site: Site,
+        survey: Survey,
+        submission: Submission,
+        cache: Cache,
+        snapshots: Snapshots,
+        catalogue: Catalogue,
     ) -> None:
-        self.site = site
-        self.sent_bytes = 0
-        self._cluster, self._submission = survey.cluster, submission
-        self._snapshots, self._catalogue = snapshots, catalogue
+        self.site, self.cache = site, cache
+        self._submission, self._snapshots = submission, snapshots
+        self._staging = Staging(cache, snapshots, catalogue, survey.cluster)
         self._folder = f"{survey.workdir}/{submission.token}"
-        self._uploaded: dict[int, str] = {}
+        most = survey.cluster.max_array
+        self.largest_array = LARGEST_ARRAY if most is None else max(1, min(most, LARGEST_ARRAY))
 
-    def pack(self, members: list[Member]) -> Iterator[Packed]:
+    def arrays(self, members: list[Member]) -> Iterator[Load]:
         """Jobs that ask one queue for the same things share an array."""
-        groups: dict[Hashable, list[Member]] = {}
+        alike: dict[Hashable, list[Member]] = {}
         for member in members:
             candidate, wishes = member.candidate, member.form.wishes
-            alone = member.record.number if wishes.notices else None  # An array gets one mail for all.
-            key = (candidate.target, candidate.resources, candidate.environments, wishes, alone)
-            groups.setdefault(key, []).append(member)
-        most = self._cluster.max_array
-        size = LARGEST_ARRAY if most is None else max(1, min(most, LARGEST_ARRAY))
-        for group in groups.values():
-            for start in range(0, len(group), size):
-                yield Packed(self._parcel(group[start : start + size]), group[start : start + size])
+            key = (candidate.target, candidate.resources, candidate.environments, wishes)
+            alike.setdefault(key, []).extend(one_by_one(member))
+        for tickets in alike.values():
+            size = 1 if tickets[0].form.wishes.notices else self.largest_array  # An array gets one mail for all.
+            for start in range(0, len(tickets), size):
+                array = tickets[start : start + size]
+                yield Load(self._parcel(array, len(array), packed=False), array)
 
-    def _parcel(self, members: list[Member]) -> Parcel:
-        token = new_token()
-        name = os.path.commonprefix([member.record.name for member in members])  # noqa: RUF071 - these are not paths
-        label = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:40].strip("_-") or "job"
-        queue = members[0].candidate.target.queue.name
-        return Parcel(
-            0, self._submission.id, token, label, self.site.name, queue, f"{self._folder}/{token}", len(members)
-        )
+    def packs(self, member: Member, layout: Layout, patience: int) -> Iterator[Load]:
+        """One parcel, unless its batch jobs are more than an array holds. Then the tickets are dealt out."""
+        starts = accumulate(layout.chunks, initial=0)
+        tickets = [
+            Member(member.group, member.numbers[start : start + size], member.placement)
+            for start, size in zip(starts, layout.chunks, strict=False)
+        ]
+        count = min(math.ceil(layout.batch_jobs / self.largest_array), len(tickets))
+        for turn in range(count):
+            batch_jobs = min(len(range(turn, layout.batch_jobs, count)), self.largest_array)
+            yield Load(self._parcel([member], batch_jobs, packed=True), tickets[turn::count], layout, patience)
 
-    def upload(self, shipment: list[Packed]) -> None:
-        """Raises ClusterError or ChangedInputError, and then nothing that was sent will be used."""
-        used = {number for packed in shipment for m in packed.members for number in self._snapshots.used_by(m.form)}
-        new, inputs_folder = sorted(used - self._uploaded.keys()), f"inputs-{new_token()}"
-        places = self._uploaded | {number: f"{inputs_folder}/{number}" for number in new}
+    def _parcel(self, members: list[Member], batch_jobs: int, packed: bool) -> Parcel:
+        token, queue = new_token(), members[0].candidate.target.queue.name
+        checkpoints = any(member.form.checkpoint for member in members)
+        place = (self.site.name, queue, f"{self._folder}/{token}")
+        return Parcel(0, self._submission.id, token, label_for(members), *place, batch_jobs, packed, checkpoints)
+
+    def upload(self, shipment: list[Load]) -> None:
+        """Raises ClusterError or ChangedInputError, and then none of the parcels will be used."""
+        forms = {id(form): form for load in shipment for ticket in load.tickets for _, form in ticket.forms()}
+        trees = self._staging.supply(forms.values())
 
         def write(stream: BinaryIO) -> None:
             archive = Archive(stream)
-            if new:
-                archive.add_inputs(inputs_folder, self._snapshots, new)
-            for packed in shipment:
-                specs = [self._spec(member, places) for member in packed.members]
-                archive.add_parcel(packed.parcel.token, self._scripts(packed), specs)
+            self._staging.add_trees(archive, trees)
+            for load in shipment:
+                with archive.top_folder(load.parcel.token, _PARCEL_FOLDERS):
+                    self._add_parcel(archive, load)
             archive.close()
 
-        folders = [*([inputs_folder] if new else []), *(packed.parcel.token for packed in shipment)]
-        result = self.site.shell.upload(["jf_unpack", self._folder, *folders], write)
-        if result.status is None:
-            raise ClusterError(f"the upload broke off: {result.complaint}")
-        if result.status:
-            raise UnpackError(f"cannot write to its work folder: {result.complaint[:300]}")
-        self._uploaded = places
-        self.sent_bytes += sum(self._snapshots.all[number].size for number in new)
+        folders = [*([trees.folder] if trees.numbers else []), *(load.parcel.token for load in shipment)]
+        require_stored(self.site.shell.upload(["jf_unpack", self._folder, *folders], write))
+        self._staging.arrived(trees)
 
-    def _scripts(self, packed: Packed) -> dict[str, str]:
-        candidate = packed.members[0].candidate
-        index_variable = self.site.control.INDEX_VARIABLE if packed.parcel.tickets > 1 else None
-        has_inputs = any(member.form.inputs for member in packed.members)
-        scripts = {
-            "runner.sh": script("runner.sh"),
-            "parcel.sh": spec.parcel_script(
-                index_variable, self.site.embedded, candidate.resources.walltime_s, has_inputs
-            ),
-        }
-        setup = spec.setup_script(self.site.settings, candidate.environments)
-        return scripts | {"setup.sh": setup} if setup else scripts
+    def _add_parcel(self, archive: Archive, load: Load) -> None:
+        first, layout = load.tickets[0], load.layout
+        settings = spec.RunnerSettings(
+            self.site.control.INDEX_VARIABLE if load.parcel.batch_jobs > 1 else None,
+            quick=self.site.embedded or (first.candidate.resources.walltime_s or _SHORT_JOB_S) < _SHORT_JOB_S,
+            cache=self.cache.folder
+            if any(ticket.form.inputs or ticket.form.checkpoint for ticket in load.tickets)
+            else None,
+        )
+        if layout:
+            settings.shared_tickets, settings.lanes = len(load.tickets), layout.lanes
+            settings.budget_s, settings.patience = layout.budget_s or 0, load.patience
+        archive.file("runner.sh", script("runner.sh"))
+        archive.file("parcel.sh", spec.parcel_script(settings))
+        if setup := spec.setup_script(self.site.settings, first.candidate.environments):
+            archive.file("setup.sh", setup)
+        shared: dict[Hashable, str] = {}
+        for number, ticket in enumerate(load.tickets):
+            archive.file(f"specs/{number}", spec.folders_line(ticket.numbers) + "".join(self._spec(ticket, shared)))
+            archive.file(f"tickets/{number}", b"")
 
-    def _spec(self, member: Member, places: dict[int, str]) -> str:
-        staged = {entry.name: self._staged(member.form, entry, places) for entry in member.form.inputs}
-        return spec.job_spec(self._submission.id, member.record.number, member.form, member.candidate.resources, staged)
+    def _spec(self, ticket: Member, shared: dict[Hashable, str]) -> Iterator[str]:
+        sweep, resources = ticket.group.sweep, ticket.candidate.resources
+        if not sweep.uniform:
+            for (number,), form in ticket.forms():
+                yield spec.definitions(self._submission.id, form, resources, self._staging.steps(form))
+                yield spec.job_line(number)
+            return
+        if (key := (ticket.group, ticket.candidate)) not in shared:
+            template = sweep.job.forms[ticket.candidate.form]
+            shared[key] = spec.definitions(self._submission.id, template, resources, self._staging.steps(ticket.form))
+        yield shared[key]
+        yield from map(spec.job_line, ticket.numbers, sweep.rows(ticket.numbers))
 
-    def _staged(self, job: Job, entry: Input, places: dict[int, str]) -> Staged:
-        if entry.source is Source.LOCAL:
-            number = self._snapshots.number_of(job, entry)
-            if (snapshot := self._snapshots.all[number]).folders:
-                return Staged("jf_copy_folder", places[number], (str(len(snapshot.files)),))
-            return Staged("jf_copy_file", places[number])
-        if entry.source is Source.CATALOGUE and (
-            replica := nearest_replica(self._catalogue, entry.location, self._cluster)
-        ):
-            return Staged("jf_link" if replica.cluster else "jf_download", replica.location)
-        return Staged("jf_download", entry.location)
-
-    def submit(self, shipment: list[Packed]) -> None:
+    def submit(self, shipment: list[Load]) -> None:
         """Sets each parcel's batch id, or its refusal and complaint."""
         control = self.site.control
-        commands = [self._submit_command(packed) for packed in shipment]
         try:
-            results = self.site.shell.run_all(commands, patient=True)
+            results = self.site.shell.run_all([self._submit_command(load) for load in shipment], patient=True)
         except ClusterError as error:
-            for packed in shipment:
-                packed.parcel.refusal, packed.parcel.complaint = Refusal.UNCERTAIN, str(error)
+            for load in shipment:
+                load.parcel.refusal, load.parcel.complaint = Refusal.UNCERTAIN, str(error)
             return
-        for packed, result in zip(shipment, results, strict=True):
-            parcel = packed.parcel
+        for load, result in zip(shipment, results, strict=True):
+            parcel = load.parcel
             parcel.batch_id = control.parse_receipt(result.stdout) if result.status == 0 else None
             if not parcel.batch_id:
-                parcel.complaint = result.complaint
-                parcel.refusal = control.classify_refusal(parcel.complaint) if result.status else Refusal.UNCERTAIN
+                parcel.complaint = result.complaint if result.status != 0 else f"it gave no job id: {result.complaint}"
+                unfinished = result.status is None
+                parcel.refusal = Refusal.UNCERTAIN if unfinished else control.classify_refusal(parcel.complaint)
 
-    def _submit_command(self, packed: Packed) -> Command:
-        member, parcel = packed.members[0], packed.parcel
+    def _submit_command(self, load: Load) -> Command:
+        member, parcel = load.tickets[0], load.parcel
         wishes = member.form.wishes
         # As a delay, since the cluster's clock and time zone may differ from ours.
         delay_s = max(0, math.ceil(wishes.start_at - time.time())) if wishes.start_at else 0
         wishes = structs.replace(wishes, directives=(*self.site.settings.directives, *wishes.directives))
-        request = Request(handle_of(parcel), parcel.queue, parcel.tickets, member.candidate.resources, wishes, delay_s)
+        resources = load.layout.resources if load.layout else member.candidate.resources
+        request = Request(handle_of(parcel), parcel.queue, parcel.batch_jobs, resources, wishes, delay_s)
         return ["jf_submit", parcel.folder, *self.site.control.submit_command(request, parcel.folder, self.site.access)]

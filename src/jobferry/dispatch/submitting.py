@@ -2,72 +2,84 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.broker.explanations import Verdict
-from jobferry.broker.placing import Placement
 from jobferry.describe.read import Description, require_inputs
-from jobferry.dispatch.freezing import freeze
+from jobferry.describe.sweeps import job_at
+from jobferry.dispatch.freezing import Snapshots, freeze
+from jobferry.dispatch.groups import Member, as_new, place_group
 from jobferry.dispatch.handover import Handover
+from jobferry.dispatch.health import health_of
 from jobferry.dispatch.planning import Planner, check_names, pin_folders, unhonoured
-from jobferry.dispatch.shipment import new_token
 from jobferry.dispatch.workspace import Workspace
-from jobferry.journal.jobs import load_jobs
-from jobferry.journal.submissions import Submission, add_submission
+from jobferry.journal.jobs import load_held
+from jobferry.journal.submissions import Submission, add_submission, load_snapshots
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import NoPlaceError
-from jobferry.model.job import Job
-from jobferry.model.states import State
+from jobferry.model.sweep import Sweep
+from jobferry.model.tokens import new_token
 from jobferry.model.units import and_more, counted
 
 _REFUSALS_SHOWN = 5
 
 
 class Planned(Struct):
-    job: Job
-    placement: Placement
-    verdicts: list[Verdict] | None
+    """`verdicts` are as they stood before these jobs were placed."""
+
+    member: Member
+    verdicts: list[Verdict] | None = None
 
 
 class Submitted(Struct):
     submission: Submission
-    sent_bytes: dict[str, int]
+    sent_bytes: dict[str, int]  # For each cluster that got jobs with local inputs.
 
 
-def _prepared(workspace: Workspace, description: Description, picture: Sequence[Cluster] | None = None) -> list[Job]:
-    require_inputs(description.jobs)
-    check_names(workspace, description.jobs, picture)
+def _plan(
+    workspace: Workspace, description: Description, copy: bool, explain: bool, picture: Sequence[Cluster] | None
+) -> tuple[list[Sweep], Planner, list[Planned]]:
+    sweeps = description.sweeps
+    require_inputs(description.distinct_jobs())
+    check_names(workspace, list(description.distinct_jobs()), picture)
     for note in description.notes:
         workspace.tell(note)
-    return pin_folders(workspace, description.jobs) if picture is None else description.jobs
+    if picture is None:
+        templates = pin_folders(workspace, [sweep.job for sweep in sweeps])
+        sweeps = [structs.replace(sweep, job=job) for sweep, job in zip(sweeps, templates, strict=True)]
+    jobs = list(structs.replace(description, sweeps=sweeps).distinct_jobs())
+    snapshots = freeze(jobs, workspace.tell, copy) if picture is None else Snapshots([])
+    planner, planned = Planner(workspace, jobs, description.policy, description.seed, snapshots, picture), []
+    for sweep, held in zip(sweeps, as_new(sweeps), strict=True):
+        for group in planner.grouping.groups(sweep, held):
+            verdicts = planner.broker.verdicts(group.job, None, group.uploads) if explain else None
+            planned += [Planned(member, verdicts) for member in place_group(group, planner.broker)]
+    return sweeps, planner, planned
 
 
 def plan(
     workspace: Workspace, description: Description, explain: bool = False, picture: Sequence[Cluster] | None = None
 ) -> list[Planned]:
     """Where each job would go. Nothing is sent or recorded."""
-    jobs = _prepared(workspace, description, picture)
-    broker = Planner(workspace, jobs, description.policy, description.seed, picture).broker
-    planned = []
-    for job in jobs:
-        verdicts = broker.verdicts(job) if explain else None
-        planned.append(Planned(job, placement := broker.place(job), verdicts))
-        for note in unhonoured(workspace, job, placement):
+    _, _, planned = _plan(workspace, description, False, explain, picture)
+    for entry in planned:
+        for note in unhonoured(workspace, entry.member.group.job, entry.member.placement):
             workspace.tell(note)
     return planned
 
 
-def require_places(jobs: Sequence[Job], placements: Sequence[Placement]) -> None:
+def require_places(planned: Sequence[Planned]) -> None:
     """Raises NoPlaceError if some job fits no queue, full or not."""
-    names_by_reason: dict[str, list[str]] = {}
-    for job, placement in zip(jobs, placements, strict=True):
-        if not placement.candidate and not placement.held:
-            names_by_reason.setdefault(placement.reason, []).append(job.name)
+    by_reason: dict[str, list[Member]] = {}
+    for member in (entry.member for entry in planned):
+        if not member.placement.candidate and not member.placement.held:
+            by_reason.setdefault(member.placement.reason, []).append(member)
+    counts = [sum(len(member.numbers) for member in members) for members in by_reason.values()]
     lines = [
-        f"{and_more(first, len(others))}: no cluster found. {reason}"
-        for reason, (first, *others) in names_by_reason.items()
+        f"{and_more(members[0].group.job.name, count - 1)}: no cluster found. {reason}"
+        for (reason, members), count in zip(by_reason.items(), counts, strict=True)
     ]
-    if unshown := sum(map(len, list(names_by_reason.values())[_REFUSALS_SHOWN:])):
+    if unshown := sum(counts[_REFUSALS_SHOWN:]):
         lines[_REFUSALS_SHOWN:] = [f"The same goes for {counted(unshown, 'more job')}."]
     if lines:
         raise NoPlaceError("\n".join([*lines, "Nothing was sent."]))
@@ -75,26 +87,32 @@ def require_places(jobs: Sequence[Job], placements: Sequence[Placement]) -> None
 
 def submit(workspace: Workspace, description: Description) -> Submitted:
     """Raises InputError or NoPlaceError before anything is recorded or sent."""
-    jobs = _prepared(workspace, description)
-    planner = Planner(workspace, jobs, description.policy, description.seed)
-    placements = [planner.broker.place(job) for job in jobs]
-    require_places(jobs, placements)
-    journal, token = workspace.journal, new_token()
-    snapshots = freeze(jobs, token, workspace.tell)
-    submission = add_submission(journal, token, jobs, snapshots, description.policy, description.seed)
-    handover = Handover(workspace, submission, planner)
+    journal = workspace.journal
+    with journal.using_inputs():
+        sweeps, planner, planned = _plan(workspace, description, True, False, None)
+        require_places(planned)
+        choices = (description.policy, description.seed, description.keep_going)
+        submission = add_submission(journal, new_token(), sweeps, planner.snapshots.encode(), choices)
     try:
         with journal.handing_over(submission.id):
-            handover.run(load_jobs(journal, submission.id), placements)
+            handover = Handover(workspace, submission, planner, health_of(workspace, submission.id))
+            handover.run([entry.member for entry in planned])
     except KeyboardInterrupt:
         workspace.tell(f"Submission {submission.id} is recorded. `jobferry wait {submission.id}` sends the rest.")
         raise
-    return Submitted(submission, {name: carrier.sent_bytes for name, carrier in handover.carriers.items()})
+    return Submitted(submission, {name: cache.sent_bytes for name, cache in planner.caches.items() if cache.used})
 
 
 def send_held(workspace: Workspace, submission: Submission) -> None:
-    """Does nothing while another process is at it."""
-    with workspace.journal.handing_over(submission.id, wait=False) as granted:
-        if granted and (held := load_jobs(workspace.journal, submission.id, state=State.HELD)):
-            jobs = [workspace.job_of(record) for record in held]
-            Handover(workspace, submission, Planner(workspace, jobs, submission.policy, submission.seed)).run(held)
+    """Does nothing while another process is at it, or while the submission is paused."""
+    journal = workspace.journal
+    with journal.handing_over(submission.id, wait=False) as granted:
+        if not granted or (health := health_of(workspace, submission.id)).paused:
+            return
+        if held := load_held(journal, submission.id):
+            sweeps = [(workspace.sweep(submission.id, alike.template), alike.numbers) for alike in held]
+            jobs = [job_at(sweep, n) for sweep, numbers in sweeps for n in (numbers[:1] if sweep.uniform else numbers)]
+            snapshots = Snapshots.decode(load_snapshots(journal, submission.id))
+            planner = Planner(workspace, jobs, submission.policy, submission.seed, snapshots)
+            handover = Handover(workspace, submission, planner, health)
+            handover.run(handover.place(held))

@@ -1,13 +1,14 @@
 """Following jobs to their end, and sending those that are held on the way."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from jobferry.dispatch.health import health_of, recall_misplaced
 from jobferry.dispatch.polling import poll
 from jobferry.dispatch.submitting import send_held
 from jobferry.dispatch.workspace import Selection, Workspace
-from jobferry.journal.jobs import JobRecord
-from jobferry.model.states import State
+from jobferry.model.states import FINAL_STATES, State
 
 
 class Backoff:
@@ -36,28 +37,45 @@ class Backoff:
 
 def follow(
     workspace: Workspace, selections: Sequence[Selection], timeout_s: float | None = None, send: bool = True
-) -> Iterator[list[JobRecord]]:
-    """Yields the jobs after each look, until all have ended or the time is up. Safe to interrupt."""
+) -> Iterator[Counter[str]]:
+    """Yields the counts by state after each look, until no job can get further or the time is up.
+
+    It is safe to interrupt.
+    """
     deadline = None if timeout_s is None else time.monotonic() + timeout_s
     # Result files are cheap to look at. A scheduler is shared, so it is asked less and less often.
     files, schedulers, sending = Backoff(0.05, 10, 0.1), Backoff(2, 60, 0.25), Backoff(2, 120, 0.5)
-    states: list[tuple[str, int]] = []
+    counts: Counter[str] = Counter()
     while True:
         began = time.monotonic()
         problems = poll(workspace, [selection.submission.id for selection in selections], schedulers.due())
-        records = workspace.records(selections)
-        held = {record.submission for record in records if record.state == State.HELD}
-        if send and held and sending.due():
-            for selection in selections:
-                if selection.submission.id in held:
-                    send_held(workspace, selection.submission)
-            records = workspace.records(selections)
-        yield records
-        if all(record.final for record in records) or (deadline is not None and time.monotonic() >= deadline):
+        stalled = _steer(workspace, selections, sending) if send else 0
+        earlier, counts = counts, workspace.counts(selections)
+        yield counts
+        unfinished = sum(count for state, count in counts.items() if state not in FINAL_STATES)
+        if unfinished == stalled or (deadline is not None and time.monotonic() >= deadline):
             return
-        if states != (states := [(record.state, record.attempt if record.host else 0) for record in records]):
+        if counts != earlier:
             files.news()
             sending.news()
         # A look that was slow, or failed, earns the cluster a longer rest.
-        pause_s = max(files.interval_s, min(time.monotonic() - began, 10), schedulers.interval_s if problems else 0)
+        pause_s = max(
+            files.interval_s, min(2 * (time.monotonic() - began), 10), schedulers.interval_s if problems else 0
+        )
         time.sleep(pause_s if deadline is None else max(0, min(pause_s, deadline - time.monotonic())))
+
+
+def _steer(workspace: Workspace, selections: Sequence[Selection], sending: Backoff) -> int:
+    """Takes back and sends what it should. Returns how many jobs are held by a pause."""
+    stalled, due = 0, None
+    for selection in selections:
+        submission = selection.submission
+        health = health_of(workspace, submission.id)
+        if recall_misplaced(workspace, submission.id, health):
+            poll(workspace, [submission.id], ask_schedulers=False)
+        if held := workspace.counts([selection])[State.HELD]:
+            if health.paused:
+                stalled += held
+            elif due := sending.due() if due is None else due:
+                send_held(workspace, submission)
+    return stalled

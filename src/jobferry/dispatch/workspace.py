@@ -1,7 +1,8 @@
 """The journal and the clusters, as one command uses them."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,14 @@ from msgspec import Struct
 
 from jobferry import folders
 from jobferry.journal.database import Journal
-from jobferry.journal.jobs import JobRecord, load_jobs
+from jobferry.journal.jobs import JobRecord, Span, load_jobs
 from jobferry.journal.submissions import Submission, find_submission, list_submissions, load_template
+from jobferry.journal.summaries import Bunch, count_states, summarise
 from jobferry.model.errors import ClusterError, InputError, suggestion
 
 if TYPE_CHECKING:
     from jobferry.model.job import Job
+    from jobferry.model.sweep import Sweep
     from jobferry.sites.settings import ClusterSettings
     from jobferry.sites.site import Site
 
@@ -25,15 +28,26 @@ class Selection(Struct, frozen=True):
     submission: Submission
     numbers: frozenset[int] | None = None
 
+    @property
+    def span(self) -> Span:
+        return Span(self.submission.id, self.numbers)
+
+    @property
+    def size(self) -> int:
+        return self.submission.jobs if self.numbers is None else len(self.numbers)
+
 
 class Workspace:
-    """`tell` takes messages for the user; each is passed on once."""
+    """`tell` takes messages for the user; each is passed on once. `progress` takes lines that replace each other."""
 
-    def __init__(self, tell: Callable[[str], None] = lambda message: None) -> None:
+    def __init__(
+        self, tell: Callable[[str], None] = lambda message: None, progress: Callable[[str], None] = lambda line: None
+    ) -> None:
+        self.progress = progress
         self._tell = tell
         self._told: set[str] = set()
         self._sites: dict[str, Site] = {}
-        self._templates: dict[tuple[int, int], Job] = {}
+        self._templates: dict[tuple[int, int], Sweep] = {}
 
     def tell(self, message: str) -> None:
         if message not in self._told:
@@ -70,15 +84,23 @@ class Workspace:
             advice = suggestion(name, known) or f"; there are: {', '.join(known)}"
             raise InputError(f"unknown cluster '{name}'{advice}", origin) from None
 
-    def job_of(self, record: JobRecord) -> "Job":
-        key = (record.submission, record.template)
-        if key not in self._templates:
+    def sweep(self, submission: int, template: int) -> "Sweep":
+        if (key := (submission, template)) not in self._templates:
             self._templates[key] = load_template(self.journal, *key)
         return self._templates[key]
 
+    def name_of(self, record: JobRecord) -> str:
+        return self.sweep(record.submission, record.template).name_of(record.number)
+
+    def template_of(self, record: JobRecord) -> "Job":
+        """The form that its latest attempt runs, without the job's own values."""
+        return self.sweep(record.submission, record.template).job.forms[record.form]
+
     def form_of(self, record: JobRecord) -> "Job":
-        """The job as its latest attempt runs it."""
-        return self.job_of(record).forms[record.form or 0]
+        """The same, with them."""
+        from jobferry.describe.sweeps import job_at
+
+        return job_at(self.sweep(record.submission, record.template), record.number).forms[record.form]
 
     def select(self, ids: Iterable[str]) -> list[Selection]:
         """From ids such as 7 and 7.42."""
@@ -90,7 +112,7 @@ class Workspace:
                 raise InputError(f"there is no submission {parts[1]}")
             if parts[2] is None:
                 numbers[submission] = None
-            elif not load_jobs(self.journal, submission.id, int(parts[2])):
+            elif not 1 <= int(parts[2]) <= submission.jobs:
                 raise InputError(f"submission {submission.id} has no job {parts[2]}")
             elif (chosen := numbers.setdefault(submission, set())) is not None:
                 chosen.add(int(parts[2]))
@@ -99,10 +121,11 @@ class Workspace:
     def everything(self) -> list[Selection]:
         return [Selection(submission) for submission in list_submissions(self.journal)]
 
-    def records(self, selections: Sequence[Selection]) -> list[JobRecord]:
-        return [
-            record
-            for selection in selections
-            for number in (sorted(selection.numbers) if selection.numbers else [None])
-            for record in load_jobs(self.journal, selection.submission.id, number)
-        ]
+    def records(self, selections: Sequence[Selection]) -> Iterator[JobRecord]:
+        return (record for selection in selections for record in load_jobs(self.journal, selection.span))
+
+    def bunches(self, selections: Sequence[Selection]) -> list[Bunch]:
+        return [bunch for selection in selections for bunch in summarise(self.journal, selection.span)]
+
+    def counts(self, selections: Sequence[Selection]) -> Counter[str]:
+        return sum((count_states(self.journal, selection.span) for selection in selections), Counter())

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from jobferry.folders import private_folder
@@ -42,6 +42,10 @@ class Journal:
                         self.db.execute(statement)
                     self.db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
+    @property
+    def token(self) -> str:
+        return str(self.db.execute("SELECT token FROM identity").fetchone()[0])
+
     def close(self) -> None:
         self.db.close()
 
@@ -52,13 +56,23 @@ class Journal:
         with self.db:
             yield
 
-    @contextmanager
-    def handing_over(self, submission: int, wait: bool = True) -> Iterator[bool]:
+    def handing_over(self, submission: int, wait: bool = True) -> AbstractContextManager[bool]:
         """Whether this process may hand over the submission's jobs. The lock dies with its holder."""
-        descriptor = os.open(private_folder(self.folder / "locks") / str(submission), os.O_CREAT | os.O_RDWR, 0o600)
+        return self._locked(str(submission), fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+
+    def using_inputs(self) -> AbstractContextManager[bool]:
+        """Keeps stored and cached inputs from being freed, between finding one and recording its use."""
+        return self._locked("inputs", fcntl.LOCK_SH)
+
+    def freeing_inputs(self) -> AbstractContextManager[bool]:
+        return self._locked("inputs", fcntl.LOCK_EX)
+
+    @contextmanager
+    def _locked(self, name: str, operation: int) -> Iterator[bool]:
+        descriptor = os.open(private_folder(self.folder / "locks") / name, os.O_CREAT | os.O_RDWR, 0o600)
         try:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                fcntl.flock(descriptor, operation)
                 granted = True
             except BlockingIOError:
                 granted = False

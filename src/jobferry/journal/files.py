@@ -1,8 +1,6 @@
 """The replica catalogue, and the files that `fetch` wrote."""
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -24,21 +22,24 @@ def save_entry(journal: Journal, entry: Entry) -> None:
         journal.db.execute("DELETE FROM replica WHERE name = ?", (entry.name,))
 
 
-class Fetched(Struct, frozen=True):
+class FetchedFile(Struct, frozen=True, array_like=True, gc=False):
     attempt: int
-    digest: str
+    digest: bytes
+    size: int
+    mtime_ns: int
 
 
-def load_fetched(journal: Journal, submission: int, job: int) -> dict[Path, Fetched]:
-    query = "SELECT path, attempt, digest FROM fetched WHERE submission = ? AND job = ?"
-    rows = journal.db.execute(query, (submission, job))
-    return {Path(os.fsdecode(path)): Fetched(attempt, digest) for path, attempt, digest in rows}
+Fetched = dict[bytes, FetchedFile]
+"""By path."""
 
 
-def save_fetched(journal: Journal, submission: int, job: int, files: Iterable[tuple[Path, Fetched]]) -> None:
-    """Replaces what was known of the job."""
-    journal.db.execute("DELETE FROM fetched WHERE submission = ? AND job = ?", (submission, job))
-    journal.db.executemany(
-        "INSERT INTO fetched VALUES (?,?,?,?,?)",
-        ((submission, job, os.fsencode(path), file.attempt, file.digest) for path, file in files),
-    )
+def load_fetched(journal: Journal, submission: int, first: int, last: int) -> dict[int, Fetched]:
+    """By job."""
+    query = "SELECT job, body FROM fetched WHERE submission = ? AND job BETWEEN ? AND ?"
+    rows = journal.db.execute(query, (submission, first, last))
+    return {job: msgspec.msgpack.decode(body, type=Fetched) for job, body in rows}
+
+
+def save_fetched(journal: Journal, submission: int, jobs: Iterable[tuple[int, Fetched]]) -> None:
+    rows = ((submission, job, msgspec.msgpack.encode(files)) for job, files in jobs)
+    journal.db.executemany("INSERT OR REPLACE INTO fetched VALUES (?,?,?)", rows)

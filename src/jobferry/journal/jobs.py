@@ -1,7 +1,7 @@
-"""Jobs, each with its latest attempt."""
+"""Jobs, each with its latest attempt. A submission may hold millions, so work on many is done in SQL."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from msgspec import Struct
@@ -9,23 +9,28 @@ from msgspec import Struct
 from jobferry.journal.database import Journal
 from jobferry.model.states import FINAL_STATES, State
 
+_PAGE = 5000
+
 
 class JobRecord(Struct, gc=False):
+    """The columns of the table `job`, and then three of its parcel's."""
+
     submission: int
     number: int
     template: int
-    name: str
     state: str
     cause: str | None
     exit_code: int | None
     detail: str
-    attempt: int
+    sample: str | None
     cancelling: bool
     failures: int
     interruptions: int
     false_starts: int
     refusals: str
-    # The rest is of the attempt, and None before the first.
+    pinned: str | None
+    alone: bool
+    attempt: int
     parcel: int
     ticket: int
     form: int
@@ -38,8 +43,10 @@ class JobRecord(Struct, gc=False):
     told_to_stop: bool
     fetched: bool
     cleaned: bool
+    remote_id: str | None
     cluster: str
     queue: str
+    reason: str | None
 
     @property
     def id(self) -> str:
@@ -49,84 +56,204 @@ class JobRecord(Struct, gc=False):
     def final(self) -> bool:
         return self.state in FINAL_STATES
 
+    @property
+    def placed(self) -> bool:
+        """Whether its latest attempt is worth naming."""
+        return self.state != State.HELD and bool(self.live or self.host or self.cause == "lost")
+
+
+class Span(Struct, frozen=True):
+    """A whole submission, or some of its jobs."""
+
+    submission: int
+    numbers: Collection[int] | None = None
+
+    @property
+    def sql(self) -> str:
+        """Only whole numbers go into it."""
+        listed = "" if self.numbers is None else f" AND number IN ({','.join(f'{n:d}' for n in self.numbers)})"
+        return f"job.submission = {self.submission:d}{listed}"
+
 
 _FIELDS = JobRecord.__struct_fields__
-_OF_JOB = _FIELDS[_FIELDS.index("state") : _FIELDS.index("parcel")]
-_OF_ATTEMPT = _FIELDS[_FIELDS.index("live") : _FIELDS.index("cluster")]
-_COLUMNS = f"job.*, parcel, ticket, form, {', '.join(_OF_ATTEMPT)}, cluster, queue"
-_ITS_ATTEMPT = "(attempt.submission, attempt.job, attempt.number) = (job.submission, job.number, job.attempt)"
-_ITS_PARCEL = "LEFT JOIN parcel ON parcel.id = attempt.parcel"
+_CHANGING = [
+    name for name in _FIELDS[3:-3] if name not in ("attempt", "parcel", "ticket", "form", "fetched", "cleaned")
+]
+_RECORDS = "SELECT job.*, cluster, queue, reason FROM job {} LEFT JOIN parcel ON parcel.id = job.parcel WHERE "
 
 
-def load_jobs(
-    journal: Journal, submission: int, number: int | None = None, state: State | None = None
-) -> list[JobRecord]:
-    wanted = {"job.submission": submission, "job.number": number, "state": state}
-    given = {column: value for column, value in wanted.items() if value is not None}
-    query = f"""SELECT {_COLUMNS} FROM job LEFT JOIN attempt ON {_ITS_ATTEMPT} {_ITS_PARCEL}
-                WHERE {" AND ".join(f"{column} = ?" for column in given)} ORDER BY job.number"""
-    return [JobRecord(*row) for row in journal.db.execute(query, tuple(given.values()))]
+def job_pages(journal: Journal, span: Span) -> Iterator[list[JobRecord]]:
+    """No query stays open between pages, so other clients are not locked out."""
+    query, last = _RECORDS.format("") + f"{span.sql} AND number > ? ORDER BY number LIMIT {_PAGE}", 0
+    while page := [JobRecord(*row) for row in journal.db.execute(query, (last,))]:
+        last = page[-1].number
+        yield page
 
 
-def load_live_jobs(journal: Journal, submission: int) -> list[JobRecord]:
-    query = f"""SELECT {_COLUMNS} FROM attempt INDEXED BY one_live_attempt CROSS JOIN job ON {_ITS_ATTEMPT}
-                {_ITS_PARCEL} WHERE attempt.submission = ? AND live"""
-    return [JobRecord(*row) for row in journal.db.execute(query, (submission,))]
+def load_jobs(journal: Journal, span: Span) -> Iterator[JobRecord]:
+    return (record for page in job_pages(journal, span) for record in page)
+
+
+def load_ticket(journal: Journal, submission: int, parcel: int, ticket: int) -> list[JobRecord]:
+    """Its live jobs."""
+    query = _RECORDS.format("INDEXED BY live_job") + "job.submission = ? AND parcel = ? AND ticket = ? AND live"
+    return [JobRecord(*row) for row in journal.db.execute(query, (submission, parcel, ticket))]
+
+
+def save_jobs(journal: Journal, records: Iterable[JobRecord]) -> None:
+    """Call it in the transaction that loaded the records."""
+    query = f"UPDATE job SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE submission = ? AND number = ?"
+    journal.db.executemany(query, map(attrgetter(*_CHANGING, "submission", "number"), records))
+
+
+def open_tickets(journal: Journal, submission: int) -> dict[int, list[int]]:
+    """Those with a live job, by parcel."""
+    query = "SELECT DISTINCT parcel, ticket FROM job INDEXED BY live_job WHERE submission = ? AND live"
+    tickets: dict[int, list[int]] = {}
+    for parcel, ticket in journal.db.execute(query, (submission,)):
+        tickets.setdefault(parcel, []).append(ticket)
+    return tickets
+
+
+class Stop(Struct, gc=False):
+    number: int
+    ticket: int
+    told: bool
+
+
+def wanted_stops(journal: Journal, submission: int) -> dict[int, list[Stop]]:
+    """Live jobs that are to be cancelled, by parcel."""
+    query = "SELECT parcel, number, ticket, told_to_stop FROM job WHERE submission = ? AND cancelling AND +live"
+    stops: dict[int, list[Stop]] = {}
+    for parcel, *stop in journal.db.execute(query, (submission,)):
+        stops.setdefault(parcel, []).append(Stop(*stop))
+    return stops
+
+
+def count_live(journal: Journal, submission: int, parcel: int) -> int:
+    query = "SELECT count(*) FROM job INDEXED BY live_job WHERE submission = ? AND parcel = ? AND live"
+    return int(journal.db.execute(query, (submission, parcel)).fetchone()[0])
+
+
+def count_live_on(journal: Journal, cluster: str) -> int:
+    query = "SELECT count(*) FROM job INDEXED BY live_job JOIN parcel ON parcel.id = parcel WHERE live AND cluster = ?"
+    return int(journal.db.execute(query, (cluster,)).fetchone()[0])
+
+
+def count_unfetched_on(journal: Journal, cluster: str) -> int:
+    query = """SELECT count(*) FROM job JOIN parcel ON parcel.id = parcel
+               WHERE cluster = ? AND host NOTNULL AND NOT (live OR fetched OR cleaned)"""
+    return int(journal.db.execute(query, (cluster,)).fetchone()[0])
 
 
 def submissions_to_poll(journal: Journal) -> set[int]:
-    query = """SELECT submission FROM attempt INDEXED BY one_live_attempt WHERE live
+    query = """SELECT id FROM submission
+               WHERE EXISTS (SELECT 1 FROM job INDEXED BY live_job WHERE submission = id AND live)
                UNION SELECT submission FROM withdrawal JOIN parcel ON parcel.id = withdrawal.parcel"""
     return {submission for (submission,) in journal.db.execute(query)}
 
 
-def count_states(journal: Journal, submission: int) -> Counter[str]:
-    query = "SELECT state, count(*) FROM job WHERE submission = ? GROUP BY state"
-    return Counter(dict(journal.db.execute(query, (submission,))))
+class Held(Struct):
+    """Held jobs that the broker may treat alike."""
+
+    template: int
+    refusals: str
+    pinned: str | None
+    alone: bool
+    numbers: Sequence[int]
 
 
-def count_live_on(journal: Journal, cluster: str) -> int:
-    query = f"SELECT count(*) FROM attempt INDEXED BY one_live_attempt {_ITS_PARCEL} WHERE live AND cluster = ?"
-    return int(journal.db.execute(query, (cluster,)).fetchone()[0])
+def load_held(journal: Journal, submission: int) -> list[Held]:
+    query = """SELECT template, refusals, pinned, alone, json_group_array(number) FROM job
+               WHERE submission = ? AND state = 'held' GROUP BY 1, 2, 3, 4 ORDER BY min(number)"""
+    return [
+        Held(template, refusals, pinned, alone, sorted(json.loads(numbers)))
+        for template, refusals, pinned, alone, numbers in journal.db.execute(query, (submission,))
+    ]
 
 
-def save_jobs(journal: Journal, records: Sequence[JobRecord]) -> None:
-    """Call it in the transaction that loaded the records."""
-    _update(journal, "job", _OF_JOB, "submission = ? AND number = ?", ("submission", "number"), records)
-    keys = ("submission", "number", "attempt")
-    _update(journal, "attempt", _OF_ATTEMPT, "submission = ? AND job = ? AND number = ?", keys, records)
+def not_held(journal: Journal, submission: int, first: int, last: int) -> set[int]:
+    query = "SELECT number FROM job WHERE submission = ? AND number BETWEEN ? AND ? AND state != 'held'"
+    return {number for (number,) in journal.db.execute(query, (submission, first, last))}
 
 
-def _update(
-    journal: Journal, table: str, columns: Sequence[str], where: str, keys: Sequence[str], records: Iterable[JobRecord]
+def begin_attempts(
+    journal: Journal, submission: int, parcel: int, tickets: Iterable[tuple[Sequence[int], int]]
 ) -> None:
-    assignments = ", ".join(f"{column} = ?" for column in columns)
-    journal.db.executemany(f"UPDATE {table} SET {assignments} WHERE {where}", map(attrgetter(*columns, *keys), records))
-
-
-def add_attempts(journal: Journal, parcel: int, members: Sequence[tuple[JobRecord, int]]) -> None:
-    """One ticket for each held job and its form, in order. The index refuses a second live attempt."""
+    """Each ticket is its jobs, all held, and their form."""
+    rows = [
+        (parcel, ticket, form, submission, json.dumps(list(numbers))) for ticket, (numbers, form) in enumerate(tickets)
+    ]
+    those = "submission = ? AND number IN (SELECT value FROM json_each(?)) AND NOT live"
     journal.db.executemany(
-        "INSERT INTO attempt (submission, job, number, parcel, ticket, form) VALUES (?,?,?,?,?,?)",
-        (
-            (record.submission, record.number, record.attempt + 1, parcel, ticket, form)
-            for ticket, (record, form) in enumerate(members)
-        ),
+        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, runtime_s, remote_id
+            FROM job WHERE {those} AND attempt""",
+        (row[3:] for row in rows),
     )
     journal.db.executemany(
-        "UPDATE job SET attempt = attempt + 1, state = 'unknown', detail = '' WHERE submission = ? AND number = ?",
-        ((record.submission, record.number) for record, _ in members),
+        f"""UPDATE job SET state = 'unknown', detail = '', sample = NULL, attempt = attempt + 1, parcel = ?, ticket = ?,
+            form = ?, live = 1, outcome = NULL, host = NULL, runtime_s = NULL, gone_since = NULL, pulse = '',
+            told_to_stop = 0, fetched = 0, cleaned = 0, remote_id = NULL WHERE {those}""",
+        rows,
     )
 
 
-def mark_attempts(journal: Journal, flag: str, records: Iterable[JobRecord]) -> None:
-    """Set `fetched` or `cleaned` on the attempts as loaded, whatever has become of their jobs since."""
+def mark_queued(journal: Journal, submission: int, parcel: int) -> None:
+    journal.db.execute(
+        """UPDATE job INDEXED BY live_job SET state = 'queued'
+           WHERE submission = ? AND parcel = ? AND live AND state = 'unknown'""",
+        (submission, parcel),
+    )
+
+
+def update_held(journal: Journal, span: Span, state: State, detail: str, cause: str | None = None) -> None:
+    query = f"UPDATE job SET state = ?, detail = ?, cause = ? WHERE {span.sql} AND state = 'held'"
+    journal.db.execute(query, (state, detail, cause))
+
+
+def ask_to_cancel(journal: Journal, span: Span) -> None:
+    update_held(journal, span, State.CANCELLED, "")
+    journal.db.execute(f"UPDATE job SET cancelling = 1 WHERE {span.sql} AND +live")
+
+
+def hold_again(journal: Journal, span: Span, template: int) -> None:
+    journal.db.execute(
+        f"""UPDATE job SET state = 'held', cause = NULL, exit_code = NULL, detail = '', sample = NULL, cancelling = 0,
+            failures = 0, interruptions = 0, false_starts = 0, refusals = '', template = ?
+            WHERE {span.sql} AND NOT live""",
+        (template,),
+    )
+
+
+def numbers_by_template(journal: Journal, span: Span, states: Collection[State]) -> dict[int, list[int]]:
+    query = f"""SELECT template, json_group_array(number) FROM job
+                WHERE {span.sql} AND state IN ({",".join("?" * len(states))}) GROUP BY template"""
+    return {template: json.loads(numbers) for template, numbers in journal.db.execute(query, tuple(states))}
+
+
+def mark_fetched(journal: Journal, records: Iterable[JobRecord]) -> None:
+    """Unless the job has had another attempt since it was loaded."""
     journal.db.executemany(
-        f"UPDATE attempt SET {flag} = 1 WHERE submission = ? AND job = ? AND number = ?",
+        "UPDATE job SET fetched = 1 WHERE submission = ? AND number = ? AND attempt = ?",
         ((record.submission, record.number, record.attempt) for record in records),
     )
 
 
-def parcels_of_job(journal: Journal, record: JobRecord) -> list[int]:
-    query = "SELECT parcel FROM attempt WHERE submission = ? AND job = ?"
-    return [parcel for (parcel,) in journal.db.execute(query, (record.submission, record.number))]
+def mark_span_cleaned(journal: Journal, span: Span) -> None:
+    journal.db.execute(f"UPDATE job SET cleaned = 1 WHERE {span.sql} AND NOT live")
+
+
+def attempts_of(journal: Journal, span: Span) -> list[tuple[int, int, str | None]]:
+    """The job, parcel and remote id of every attempt."""
+    query = f"""SELECT number, parcel, remote_id FROM job WHERE {span.sql} AND attempt UNION ALL
+                SELECT * FROM (SELECT job AS number, parcel, remote_id FROM earlier_attempt WHERE submission = ?)
+                WHERE number IN (SELECT number FROM job WHERE {span.sql})"""
+    return journal.db.execute(query, (span.submission,)).fetchall()
+
+
+def observed_runtime_s(journal: Journal, submission: int, template: int, fewest: int) -> float | None:
+    """What nine in ten of some successful jobs stayed under."""
+    query = """SELECT runtime_s FROM job WHERE submission = ? AND template = ? AND state = 'succeeded'
+               AND runtime_s IS NOT NULL LIMIT 1000"""
+    times = sorted(runtime_s for (runtime_s,) in journal.db.execute(query, (submission, template)))
+    return times[len(times) * 9 // 10] if len(times) >= fewest else None

@@ -24,12 +24,16 @@ class Parcel(Struct):
     cluster: str
     queue: str
     folder: str
-    tickets: int
+    batch_jobs: int
+    packed: bool = False
+    checkpoints: bool = False
     stage: str = Stage.RECORDED
     batch_id: str | None = None
     changed_at: float = 0
     refusal: str | None = None
     complaint: str = ""
+    reason: str = ""
+    recalled: bool = False
 
 
 def add_parcel(journal: Journal, parcel: Parcel) -> None:
@@ -57,17 +61,26 @@ def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
     return bool(moved)
 
 
-def add_withdrawals(journal: Journal, tickets: Iterable[tuple[int, int]]) -> None:
-    journal.db.executemany("INSERT OR IGNORE INTO withdrawal VALUES (?,?)", tickets)
+def note_reason(journal: Journal, parcel: Parcel, reason: str) -> None:
+    if reason != parcel.reason:
+        journal.db.execute("UPDATE parcel SET reason = ? WHERE id = ?", (reason, parcel.id))
+
+
+def recall_parcels(journal: Journal, recalled: Iterable[Parcel]) -> None:
+    journal.db.executemany("UPDATE parcel SET recalled = 1 WHERE id = ?", ((parcel.id,) for parcel in recalled))
+
+
+def add_withdrawals(journal: Journal, members: Iterable[tuple[int, int]]) -> None:
+    journal.db.executemany("INSERT OR IGNORE INTO withdrawal VALUES (?,?)", members)
 
 
 def load_withdrawals(journal: Journal) -> dict[int, list[int]]:
-    """Tickets by parcel."""
-    tickets: dict[int, list[int]] = {}
-    for parcel, ticket in journal.db.execute("SELECT parcel, ticket FROM withdrawal"):
-        tickets.setdefault(parcel, []).append(ticket)
-    return tickets
+    """Batch jobs by parcel."""
+    members: dict[int, list[int]] = {}
+    for parcel, member in journal.db.execute("SELECT parcel, member FROM withdrawal"):
+        members.setdefault(parcel, []).append(member)
+    return members
 
 
-def remove_withdrawals(journal: Journal, tickets: Iterable[tuple[int, int]]) -> None:
-    journal.db.executemany("DELETE FROM withdrawal WHERE parcel = ? AND ticket = ?", tickets)
+def remove_withdrawals(journal: Journal, members: Iterable[tuple[int, int]]) -> None:
+    journal.db.executemany("DELETE FROM withdrawal WHERE parcel = ? AND member = ?", members)

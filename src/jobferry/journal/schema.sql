@@ -1,14 +1,21 @@
+-- One row: the name of this journal's cache on each cluster.
+CREATE TABLE identity (token TEXT NOT NULL);
+INSERT INTO identity VALUES (lower(hex(randomblob(8))));
+
 CREATE TABLE submission (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    token TEXT NOT NULL,            -- names its folders, here and on clusters
+    token TEXT NOT NULL,            -- names its folder on each cluster
     name TEXT NOT NULL,
     created_at REAL NOT NULL,
     policy TEXT,
     seed INTEGER,
+    keep_going INTEGER NOT NULL,
+    jobs INTEGER NOT NULL,
+    swept INTEGER NOT NULL,         -- whether any of them come from a sweep
     cleaned INTEGER NOT NULL DEFAULT 0
 );
 
--- A Job as JSON. Many jobs may share one.
+-- A Sweep as MessagePack: one job, or the template and values of many.
 CREATE TABLE template (
     submission INTEGER NOT NULL,
     number INTEGER NOT NULL,
@@ -24,22 +31,51 @@ CREATE TABLE snapshot (
     PRIMARY KEY (submission, number)
 );
 
+-- A job's row holds its latest attempt, so it cannot have two that are live.
 CREATE TABLE job (
     submission INTEGER NOT NULL,
     number INTEGER NOT NULL,
     template INTEGER NOT NULL,
-    name TEXT NOT NULL,
     state TEXT NOT NULL DEFAULT 'held',
     cause TEXT,
     exit_code INTEGER,
     detail TEXT NOT NULL DEFAULT '',
-    attempt INTEGER NOT NULL DEFAULT 0,         -- the latest; 0 before the first
+    sample TEXT,                                -- the end of its errors, for a few failed jobs
     cancelling INTEGER NOT NULL DEFAULT 0,
     failures INTEGER NOT NULL DEFAULT 0,        -- these four start afresh at `retry`
     interruptions INTEGER NOT NULL DEFAULT 0,
     false_starts INTEGER NOT NULL DEFAULT 0,
-    refusals TEXT NOT NULL DEFAULT '{}',        -- JSON: CLUSTER or CLUSTER/QUEUE to its complaint
+    refusals TEXT NOT NULL DEFAULT '',          -- JSON: CLUSTER or CLUSTER/QUEUE to its complaint
+    pinned TEXT,                                -- the cluster that has its checkpoint
+    alone INTEGER NOT NULL DEFAULT 0,           -- not to be packed again
+    attempt INTEGER NOT NULL DEFAULT 0,         -- counts them; the rest is of the latest
+    parcel INTEGER,
+    ticket INTEGER,
+    form INTEGER NOT NULL DEFAULT 0,
+    live INTEGER NOT NULL DEFAULT 0,
+    outcome TEXT,
+    host TEXT,                                  -- set once it started
+    runtime_s REAL,
+    gone_since REAL,                            -- when the batch system was first seen without it
+    pulse TEXT NOT NULL DEFAULT '',
+    told_to_stop INTEGER NOT NULL DEFAULT 0,
+    fetched INTEGER NOT NULL DEFAULT 0,
+    cleaned INTEGER NOT NULL DEFAULT 0,
+    remote_id TEXT,                             -- where a service names each job itself
     PRIMARY KEY (submission, number)
+) WITHOUT ROWID;
+CREATE INDEX live_job ON job (submission, parcel, ticket) WHERE live;
+
+CREATE TABLE earlier_attempt (
+    submission INTEGER NOT NULL,
+    job INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    parcel INTEGER NOT NULL,
+    outcome TEXT,
+    host TEXT,
+    runtime_s REAL,
+    remote_id TEXT,
+    PRIMARY KEY (submission, job, number)
 ) WITHOUT ROWID;
 
 CREATE TABLE parcel (
@@ -49,52 +85,43 @@ CREATE TABLE parcel (
     label TEXT NOT NULL,
     cluster TEXT NOT NULL,
     queue TEXT NOT NULL,
-    folder TEXT NOT NULL,           -- absolute, on the cluster
-    tickets INTEGER NOT NULL,
-    stage TEXT NOT NULL DEFAULT 'recorded',
+    folder TEXT NOT NULL,           -- absolute, on the cluster; or the address of its service
+    batch_jobs INTEGER NOT NULL,
+    packed INTEGER NOT NULL,        -- else batch job N runs ticket N, which is one job
+    checkpoints INTEGER NOT NULL,
+    stage TEXT NOT NULL,
     batch_id TEXT,
-    changed_at REAL NOT NULL DEFAULT 0,
+    changed_at REAL NOT NULL,
     refusal TEXT,
-    complaint TEXT NOT NULL DEFAULT ''
+    complaint TEXT NOT NULL,
+    reason TEXT NOT NULL,           -- why it waits, in the batch system's words
+    recalled INTEGER NOT NULL       -- what has not started is to be taken back
 );
 CREATE INDEX parcel_by_submission ON parcel (submission);
-
-CREATE TABLE attempt (
-    submission INTEGER NOT NULL,
-    job INTEGER NOT NULL,
-    number INTEGER NOT NULL,
-    parcel INTEGER NOT NULL,
-    ticket INTEGER NOT NULL,
-    form INTEGER NOT NULL,
-    live INTEGER NOT NULL DEFAULT 1,
-    outcome TEXT,
-    host TEXT,                      -- set once the job started
-    runtime_s REAL,
-    gone_since REAL,                -- when the batch system was first seen without it
-    pulse TEXT NOT NULL DEFAULT '',
-    told_to_stop INTEGER NOT NULL DEFAULT 0,
-    fetched INTEGER NOT NULL DEFAULT 0,
-    cleaned INTEGER NOT NULL DEFAULT 0,
-    PRIMARY KEY (submission, job, number)
-) WITHOUT ROWID;
-CREATE UNIQUE INDEX one_live_attempt ON attempt (submission, job) WHERE live;
 
 -- Batch jobs that have nothing left to run, until the batch system has been told.
 CREATE TABLE withdrawal (
     parcel INTEGER NOT NULL,
-    ticket INTEGER NOT NULL,
-    PRIMARY KEY (parcel, ticket)
+    member INTEGER NOT NULL,
+    PRIMARY KEY (parcel, member)
 ) WITHOUT ROWID;
 
--- Files that `fetch` wrote, which it may therefore replace.
+-- How a submission's attempts have ended on each cluster, since the last `retry`.
+CREATE TABLE score (
+    submission INTEGER NOT NULL,
+    cluster TEXT NOT NULL,
+    succeeded INTEGER NOT NULL,
+    failed INTEGER NOT NULL,
+    PRIMARY KEY (submission, cluster)
+);
+
+-- The files that `fetch` wrote for a job, which it may therefore replace: MessagePack.
 CREATE TABLE fetched (
     submission INTEGER NOT NULL,
     job INTEGER NOT NULL,
-    path BLOB NOT NULL,
-    attempt INTEGER NOT NULL,
-    digest TEXT NOT NULL,
-    PRIMARY KEY (submission, job, path)
-) WITHOUT ROWID;
+    body BLOB NOT NULL,
+    PRIMARY KEY (submission, job)
+);
 
 -- The last answers of a batch system, so that poll_interval holds across processes.
 CREATE TABLE answer (

@@ -1,4 +1,4 @@
-"""Submissions, with their templates and snapshots."""
+"""Submissions, with their templates, snapshots and scores."""
 
 import time
 from collections.abc import Sequence
@@ -10,7 +10,11 @@ from msgspec import Struct
 from jobferry.journal.database import Journal
 
 if TYPE_CHECKING:
-    from jobferry.model.job import Job
+    from jobferry.model.sweep import Sweep
+
+_ADD_JOBS = """
+    WITH RECURSIVE numbers (number) AS (SELECT :first UNION ALL SELECT number + 1 FROM numbers WHERE number < :last)
+    INSERT INTO job (submission, number, template) SELECT :submission, number, :template FROM numbers"""
 
 
 class Submission(Struct, frozen=True):
@@ -20,34 +24,35 @@ class Submission(Struct, frozen=True):
     created_at: float
     policy: str | None
     seed: int | None
+    keep_going: bool
+    jobs: int
+    swept: bool
     cleaned: bool
 
 
 def add_submission(
     journal: Journal,
     token: str,
-    jobs: Sequence["Job"],
+    sweeps: Sequence["Sweep"],
     snapshots: Sequence[bytes],
-    policy: str | None,
-    seed: int | None,
+    choices: tuple[str | None, int | None, bool],
 ) -> Submission:
-    """All its jobs start as held."""
-    name, db = jobs[0].name, journal.db
+    """`choices` are its policy, seed and keep_going. All its jobs start as held; template N is sweep N."""
+    db, row = (
+        journal.db,
+        (token, sweeps[0].title, time.time(), *choices, sweeps[-1].numbers[-1], any(s.axes for s in sweeps), False),
+    )
     with journal.transaction():
-        row = (token, name, time.time(), policy, seed)
-        new = db.execute(
-            "INSERT INTO submission (token, name, created_at, policy, seed) VALUES (?,?,?,?,?)", row
-        ).lastrowid
-        numbered = list(enumerate(jobs, 1))
+        new = db.execute("INSERT INTO submission VALUES (NULL,?,?,?,?,?,?,?,?,?)", row).lastrowid or 0
         db.executemany(
-            "INSERT INTO template VALUES (?,?,?)", ((new, n, msgspec.json.encode(job)) for n, job in numbered)
+            "INSERT INTO template VALUES (?,?,?)", ((new, n, msgspec.msgpack.encode(s)) for n, s in enumerate(sweeps))
         )
         db.executemany("INSERT INTO snapshot VALUES (?,?,?)", ((new, n, body) for n, body in enumerate(snapshots)))
         db.executemany(
-            "INSERT INTO job (submission, number, template, name) VALUES (?,?,?,?)",
-            ((new, number, number, job.name) for number, job in numbered),
+            _ADD_JOBS,
+            ({"submission": new, "template": n, "first": s.first, "last": s.numbers[-1]} for n, s in enumerate(sweeps)),
         )
-    return Submission(new or 0, *row, False)
+    return Submission(new, *row)
 
 
 def find_submission(journal: Journal, submission: int) -> Submission | None:
@@ -64,13 +69,50 @@ def mark_cleaned(journal: Journal, submission: int, cleaned: bool) -> None:
     journal.db.execute("UPDATE submission SET cleaned = ? WHERE id = ?", (cleaned, submission))
 
 
-def load_template(journal: Journal, submission: int, number: int) -> "Job":
-    from jobferry.model.job import Job
+def mark_keep_going(journal: Journal, submission: int) -> None:
+    journal.db.execute("UPDATE submission SET keep_going = 1 WHERE id = ?", (submission,))
+
+
+def load_template(journal: Journal, submission: int, number: int) -> "Sweep":
+    from jobferry.model.sweep import Sweep
 
     query = "SELECT body FROM template WHERE submission = ? AND number = ?"
-    return msgspec.json.decode(journal.db.execute(query, (submission, number)).fetchone()[0], type=Job)
+    return msgspec.msgpack.decode(journal.db.execute(query, (submission, number)).fetchone()[0], type=Sweep)
+
+
+def count_templates(journal: Journal, submission: int) -> int:
+    return int(journal.db.execute("SELECT count(*) FROM template WHERE submission = ?", (submission,)).fetchone()[0])
+
+
+def add_template(journal: Journal, submission: int, sweep: "Sweep") -> int:
+    number = count_templates(journal, submission)
+    journal.db.execute("INSERT INTO template VALUES (?,?,?)", (submission, number, msgspec.msgpack.encode(sweep)))
+    return number
 
 
 def load_snapshots(journal: Journal, submission: int) -> list[bytes]:
     query = "SELECT body FROM snapshot WHERE submission = ? ORDER BY number"
     return [body for (body,) in journal.db.execute(query, (submission,))]
+
+
+class Score(Struct):
+    succeeded: int = 0
+    failed: int = 0
+
+
+def load_scores(journal: Journal, submission: int) -> dict[str, Score]:
+    """By cluster."""
+    rows = journal.db.execute("SELECT cluster, succeeded, failed FROM score WHERE submission = ?", (submission,))
+    return {cluster: Score(succeeded, failed) for cluster, succeeded, failed in rows}
+
+
+def add_to_score(journal: Journal, submission: int, cluster: str, score: Score) -> None:
+    journal.db.execute(
+        """INSERT INTO score VALUES (?,?,?,?) ON CONFLICT (submission, cluster)
+           DO UPDATE SET succeeded = succeeded + excluded.succeeded, failed = failed + excluded.failed""",
+        (submission, cluster, score.succeeded, score.failed),
+    )
+
+
+def forgive_failures(journal: Journal, submission: int) -> None:
+    journal.db.execute("UPDATE score SET failed = 0 WHERE submission = ?", (submission,))

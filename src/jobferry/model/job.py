@@ -105,6 +105,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
     source: Source = Source.LOCAL
     executable: bool = False
     origin: str = ""
+    written: tuple[str, str, str | None] | None = None  # With braces in it: its place, base folder and name as given.
 
 
 class Output(Struct, frozen=True, omit_defaults=True):
@@ -114,6 +115,7 @@ class Output(Struct, frozen=True, omit_defaults=True):
     url: str | None = None
     pattern: bool = False
     listing: bool = False  # The file's lines name further outputs.
+    keep: str | None = None  # It stays on the cluster, as this entry of the replica catalogue.
 
 
 class Notice(Struct, frozen=True):
@@ -153,6 +155,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     streams: Streams = Streams()
     environment: tuple[tuple[str, str], ...] = ()
     chdir: str | None = None
+    checkpoint: str | None = None  # A folder that outlives attempts.
     retries: int = 0  # After a failing command.
     reruns: int = DEFAULT_RERUNS  # After an interruption.
     log_folder: str | None = None

@@ -1,5 +1,6 @@
 """The replica catalogue: logical names for data that already lies somewhere."""
 
+import re
 from collections.abc import Mapping
 from urllib.parse import quote
 
@@ -28,6 +29,23 @@ class Entry(Struct, frozen=True):
 Catalogue = Mapping[str, Entry]
 
 
+def is_local(replica: Replica, cluster: Cluster) -> bool:
+    """On the cluster itself, or on a storage element that it publishes as close."""
+    if replica.cluster:
+        return replica.cluster == cluster.name
+    host, path = _host_and_path(replica.location)
+    return any(
+        host == own_host and path.startswith(own_path)
+        for own_host, own_path in map(_host_and_path, cluster.storage_elements)
+    )
+
+
+def _host_and_path(location: str) -> tuple[str, str]:
+    """One storage element serves several protocols, so scheme and port do not count."""
+    authority, _, path = location.split("://", 1)[-1].partition("/")
+    return re.sub(r".*@|:\d*$|;.*", "", authority).lower(), f"{path.strip('/')}/".lstrip("/")
+
+
 def nearest_replica(catalogue: Catalogue, wanted: str, cluster: Cluster) -> Replica | None:
     """Where a job on this cluster gets NAME[/PATH]: in place if it can, else from a URL."""
     name, _, path = wanted.partition("/")
@@ -36,7 +54,7 @@ def nearest_replica(catalogue: Catalogue, wanted: str, cluster: Cluster) -> Repl
     for replica in entry.replicas:
         if replica.cluster == cluster.name:
             return Replica(f"{replica.location}/{path}", cluster.name) if path else replica
-    for replica in entry.replicas:
+    for replica in sorted(entry.replicas, key=lambda replica: not is_local(replica, cluster)):
         scheme = replica.location.partition(":")[0].lower()
         if replica.cluster is None and scheme in cluster.url_schemes and (path or not entry.folder):
             return Replica(f"{replica.location.rstrip('/')}/{quote(path)}") if path else replica

@@ -52,14 +52,16 @@ class Shell:
     def run(self, command: Command) -> Result:
         return self.run_all([command])[0]
 
-    def run_all(self, commands: Sequence[Command], patient: bool = False) -> list[Result]:
+    def run_all(
+        self, commands: Sequence[Command], patient: bool = False, timeout_s: float | None = None
+    ) -> list[Result]:
         """Run in order, in one round trip. Raises ClusterError if none began.
 
         There is one deadline for all or, with `patient`, one for each silence.
         """
         mark, script = self._script(commands, "</dev/null")
         chunks = []
-        with Process(self._route.command(["sh"]), script, self._timeout_s, patient) as process:
+        with Process(self._route.command(["sh"]), script, timeout_s or self._timeout_s, patient) as process:
             with contextlib.suppress(TimeoutError):
                 while chunk := process.read(_BUFFER_BYTES):
                     chunks.append(chunk)

@@ -32,6 +32,10 @@ def script(name: str) -> str:
     return (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
 
 
+class UnknownQueueError(ClusterError):
+    """None of the queues in its settings exists."""
+
+
 class Survey(Struct, frozen=True):
     cluster: Cluster
     workdir: str = ""  # Absolute.
@@ -85,7 +89,7 @@ class Site:
         present = [queue.name for queue in cluster.queues]
         if settings.queues and set(settings.queues).isdisjoint(present):
             advice = suggestion(settings.queues[0], present)
-            raise ClusterError(f"has no queue '{settings.queues[0]}', which clusters.toml names{advice}")
+            raise UnknownQueueError(f"has no queue '{settings.queues[0]}'{advice}")
         queues = tuple(map(self._limited, (q for q in cluster.queues if q.name in (settings.queues or present))))
         quotas = cluster.quotas
         if settings.max_jobs is not None:

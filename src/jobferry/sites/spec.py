@@ -1,15 +1,16 @@
 """The sh text that tells the runner what to do. Every piece of the user's text is quoted here, once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count
 from shlex import join, quote
 
 from msgspec import Struct
 
 from jobferry.model.job import Job, Output, Resources
+from jobferry.model.sweep import fill, slots_in
 from jobferry.sites.settings import ClusterSettings
 
 _QUICK_TICK_S, _SLOW_TICK_S = 1, 10
-_SHORT_JOB_S = 120
 _CPU_LIMIT_GRACE_S = 5
 
 
@@ -19,15 +20,25 @@ class Staged(Struct, frozen=True):
     function: str
     source: str
     extra: tuple[str, ...] = ()
+    chmod: str | None = None
 
 
-def parcel_script(index_variable: str | None, embedded: bool, walltime_s: int | None, has_inputs: bool) -> str:
-    """`index_variable` is None for a single job, which may inherit one from the job that submitted it."""
-    quick = embedded or (walltime_s or _SHORT_JOB_S) < _SHORT_JOB_S
+class RunnerSettings(Struct):
+    index_variable: str | None  # None for a single batch job, which may inherit one from the job that sent it.
+    quick: bool  # Whether time limits and cancelling are checked every second.
+    cache: str | None
+    shared_tickets: int = 0  # 0 where each batch job has a ticket of its own.
+    lanes: int = 1
+    budget_s: int = 0
+    patience: int = 0  # Failures in a row, with no success anywhere, at which the parcel halts.
+
+
+def parcel_script(settings: RunnerSettings) -> str:
     return (
-        f"jf_index={'${' + index_variable + ':?}' if index_variable else 0}\n"
-        f"jf_tick_s={_QUICK_TICK_S if quick else _SLOW_TICK_S}\n"
-        f"jf_inputs={'$jf_parcel/..' if has_inputs else ''}\n"
+        f"jf_index={'${' + settings.index_variable + ':?}' if settings.index_variable else 0}\n"
+        f"jf_tick_s={_QUICK_TICK_S if settings.quick else _SLOW_TICK_S} jf_cache={quote(settings.cache or '')}\n"
+        f"jf_shared_tickets={settings.shared_tickets} jf_lanes={settings.lanes}\n"
+        f"jf_budget_s={settings.budget_s} jf_patience={settings.patience}\n"
     )
 
 
@@ -43,18 +54,31 @@ def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]
     return "\n".join([*lines, ":\n"])
 
 
-def job_spec(submission: int, number: int, job: Job, resources: Resources, staged: Mapping[str, Staged]) -> str:
-    tell_changes = bool(job.inputs) and not job.chdir
-    return "\n".join(
+def definitions(submission: int, job: Job, resources: Resources, staged: Mapping[str, Staged]) -> str:
+    """How to run the jobs of one template. Its functions get a job's number, and then its values."""
+    tell_changes = bool(job.inputs)
+    stage_in = " &&\n".join(_stage_in(job, staged))
+    text = "\n".join(
         [
-            f"jf_job={number} jf_limit_s={resources.walltime_s or 0} jf_place={quote(job.chdir or '')}",
-            f"jf_tell_changes={'yes' if tell_changes else ''}",
-            _function("jf_stage_in", " &&\n".join(_stage_in(job, staged))),
-            _function("jf_launch", "\n".join(_launch(f"{submission}.{number}", number, job, resources))),
-            _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or ()))),
-            "jf_run_job\n",
+            f"jf_limit_s={resources.walltime_s or 0} jf_place={quote(job.chdir or '')}",
+            f"jf_staging={'yes' if stage_in or job.chdir else ''} jf_tell_changes={'yes' if tell_changes else ''}",
+            _function("jf_stage_in", stage_in),
+            _function("jf_launch", "\n".join(_launch(submission, job, resources))),
+            _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or (), count()))),
+            "",
         ]
     )
+    # Quoting has put each slot inside single quotes.
+    arguments = [f"'\"${{{position + 2}}}\"'" for position in range(max(slots_in(text), default=-1) + 1)]
+    return fill(text, arguments)
+
+
+def folders_line(numbers: Iterable[int]) -> str:
+    return f"jf_make_folders {' '.join(f'{number}/work' for number in numbers)}\n"
+
+
+def job_line(number: int, values: Sequence[str] = ()) -> str:
+    return f"jf_run_job {number} {' '.join(map(quote, values))}\n"
 
 
 def _function(name: str, body: str) -> str:
@@ -66,16 +90,17 @@ def _stage_in(job: Job, staged: Mapping[str, Staged]) -> Iterator[str]:
     for entry in sorted(job.inputs, key=lambda entry: (entry.name != ".", entry.name)):
         how = staged[entry.name]
         yield join([how.function, how.source, entry.name, *how.extra])
-        # A catalogue entry is not the job's to change.
-        if (entry.executable or entry.name == job.command[0]) and how.function != "jf_link":
-            yield f"chmod u+x {quote('./' + entry.name)}"
+        if how.chmod:
+            yield join(["chmod", how.chmod, f"./{entry.name}"])
+    if job.checkpoint:
+        yield join(["jf_use_checkpoint", job.checkpoint])
     for stream, name in (("stdout", job.streams.stdout), ("stderr", job.streams.stderr)):
         if name and not (stream == "stderr" and job.streams.joined):
             # The link makes the runner's own redirection land in the named file.
             yield f'jf_make_room {quote(name)} && ln -s "$PWD"/{quote(name)} "$jf_home/{stream}"'
 
 
-def _launch(job_id: str, number: int, job: Job, resources: Resources) -> Iterator[str]:
+def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
     if resources.cputime_s:
         yield f"ulimit -S -t {resources.cputime_s} && ulimit -H -t {resources.cputime_s + _CPU_LIMIT_GRACE_S}"
     if job.streams.stdin:
@@ -83,20 +108,21 @@ def _launch(job_id: str, number: int, job: Job, resources: Resources) -> Iterato
     if job.streams.joined:
         yield "exec 2>&1"
     ours = {
-        "JOBFERRY_JOB": job_id,
-        "JOBFERRY_INDEX": number,
         "JOBFERRY_CPUS": resources.cpus,
         "JOBFERRY_TASKS": resources.task_count,
     }
     yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
+    yield f'export JOBFERRY_JOB="{submission}.$1" JOBFERRY_INDEX="$1"'
     yield join(["export", *(f"{name}={value}" for name, value in (*ours.items(), *job.environment))])
     program, *arguments = job.command
     if not program.startswith(("/", "./")) and any(entry.name == program for entry in job.inputs):
         program = f"./{program}"
-    yield join(["exec", program, *arguments])
+    yield 'exec ${jf_apart:+"$jf_apart"} ' + join([program, *arguments])
 
 
-def _stage_out(output: Output) -> str:
+def _stage_out(output: Output, position: int) -> str:
+    if output.keep:
+        return join(["jf_keep", output.name, str(position)])
     if output.url:
         return join(["jf_upload", output.name, output.url])
     if output.listing:

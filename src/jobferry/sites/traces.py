@@ -6,21 +6,27 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 _CLOCK = r"(\d{1,15}(?:\.\d+)?)"
-_TICKET = re.compile(r"(tickets|claims|revoked)/(\d{1,9})(?:\.[^:]*)?(?::(.*))?")
+_FILE = re.compile(r"(tickets|claims|revoked)/(\d{1,9})(?:\.(\d{1,9})\..*)?")
 _RECORD = re.compile(
     rf"(?:start (\d+) (\S+) {_CLOCK} \d+|end (\d+) (\d{{1,3}}) {_CLOCK}|stop (\d+) (timeout|cancelled)"
-    r"|(signal|missing|unable|skip) (\d+)|finished) \."
+    r"|(first|signal|missing|unable|stale|skip) (\d+)|kept (\d+) (\d+) (file|folder) (\d{1,15})) \."
 )
 
 
-class Ticket(StrEnum):
+class Place(StrEnum):
     WAITING = "tickets"
     CLAIMED = "claims"
     REVOKED = "revoked"
     MISSING = "missing"
 
 
-class Trace(Struct):
+class Kept(Struct, frozen=True):
+    position: int  # Among the job's outputs.
+    folder: bool
+    size_bytes: int
+
+
+class Trace(Struct, gc=False):
     """The runner's records of one job."""
 
     host: str | None = None  # Set once it started.
@@ -28,39 +34,58 @@ class Trace(Struct):
     exit_code: int | None = None
     runtime_s: float | None = None
     stopped: str | None = None  # By the runner, for "timeout" or as "cancelled".
-    marks: set[str] = field(default_factory=set)  # signal, missing, unable, skip
+    marks: frozenset[str] = frozenset()
+    kept: tuple[Kept, ...] = ()
+
+
+class Ticket(Struct):
+    place: Place = Place.MISSING
+    member: int | None = None  # The batch job that holds it.
+    finished: bool = False
+    unreadable: bool = False  # It moved while it was being read, so its records may be incomplete.
+    jobs: dict[int, Trace] = field(default_factory=dict)
 
 
 class ParcelTraces(Struct):
     tickets: dict[int, Ticket] = field(default_factory=dict)
-    finished: set[int] = field(default_factory=set)  # Tickets whose runner is done.
-    jobs: dict[int, Trace] = field(default_factory=dict)
     receipt: str = ""
+
+    @property
+    def progressed(self) -> bool:
+        return any(ticket.finished or any(job.host for job in ticket.jobs.values()) for ticket in self.tickets.values())
 
 
 def parse_traces(output: str) -> ParcelTraces:
-    traces = ParcelTraces()
+    """A file's name comes first, and then its records. A ticket that moved is believed where it was seen last."""
+    traces, ticket = ParcelTraces(), Ticket()
     for line in output.split("\n"):
-        if line.startswith("receipt:"):
-            traces.receipt += line.removeprefix("receipt:") + "\n"
-        elif ticket := _TICKET.fullmatch(line):
-            traces.tickets[int(ticket[2])] = Ticket(ticket[1])
-            if ticket[3] and (record := _RECORD.fullmatch(ticket[3])):
-                _apply(traces, int(ticket[2]), record)
+        name, colon, record = line.partition(":")
+        if name == "receipt":
+            traces.receipt += f"{record}\n"
+        elif colon:
+            _apply(ticket, record)
+        elif file := _FILE.fullmatch(name):
+            traces.tickets[int(file[2])] = ticket = Ticket(Place(file[1]), int(file[3]) if file[3] else None)
+        else:
+            ticket = Ticket()
     return traces
 
 
-def _apply(traces: ParcelTraces, ticket: int, record: re.Match[str]) -> None:
-    started, host, start_clock, ended, code, end_clock, stopped, why, mark, marked = record.groups()
-    if not (job := started or ended or stopped or marked):
-        traces.finished.add(ticket)
+def _apply(ticket: Ticket, text: str) -> None:
+    if not (record := _RECORD.fullmatch(text)):
+        ticket.finished |= text == "finished ."
+        ticket.unreadable |= text == "unreadable ."
         return
-    trace = traces.jobs.setdefault(int(job), Trace())
+    started, host, start_clock, ended, code, end_clock, stopped, why, mark, marked, keeper, *kept = record.groups()
+    job = int(started or ended or stopped or marked or keeper)
+    trace = ticket.jobs.get(job) or ticket.jobs.setdefault(job, Trace())
     if started:
         trace.host, trace.started_at = host, float(start_clock)
     elif ended:
         trace.exit_code, trace.runtime_s = int(code), round(float(end_clock) - trace.started_at, 2)
     elif mark:
-        trace.marks.add(mark)
+        trace.marks |= {mark}
+    elif keeper:
+        trace.kept += (Kept(int(kept[0]), kept[1] == "folder", int(kept[2]) * 1024),)
     elif trace.exit_code is None:  # A stop that came after the end stopped nothing.
         trace.stopped = why

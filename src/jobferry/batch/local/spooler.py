@@ -42,6 +42,12 @@ def memory_mb() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
 
 
+def process_ids() -> list[int]:
+    if Path("/proc/self").exists():
+        return sorted(int(entry.name) for entry in os.scandir("/proc") if entry.name.isdecimal())
+    return sorted(map(int, subprocess.check_output(["ps", "-A", "-o", "pid="]).split()))
+
+
 def try_lock(path: Path) -> IO[str] | None:
     file = path.open("a")
     try:
@@ -73,15 +79,20 @@ class Task:
         return lock is None
 
     def signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.held["pid"], number)
+        """To its whole session, since programs such as `timeout` leave the process group."""
+        for pid in process_ids():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                if os.getsid(pid) == self.held["pid"]:
+                    os.kill(pid, number)
 
     def stop(self, why: str) -> None:
         if self.stopped_at is None:
             self.stopped_at = time.monotonic()
             with contextlib.suppress(OSError), Path(self.held["log"]).open("a") as log:
                 log.write(f"jobferry-local: {why}\n")
-            self.signal(signal.SIGTERM)
+            # The runner passes it on to those of the job's processes that have left its group.
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.held["pid"], signal.SIGTERM)
         elif time.monotonic() - self.stopped_at > KILL_AFTER_S:
             self.signal(signal.SIGKILL)
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from jobferry.model.job import Job, Resources
 from jobferry.sites.site import script
-from jobferry.sites.spec import Staged, job_spec
+from jobferry.sites.spec import Staged, definitions, job_line
 
 # No folder holds these: where A-REX runs jobs on a scratch disk, it cannot move back a folder that holds stdout.
 OWN_PREFIX = ".jobferry."
@@ -40,8 +40,8 @@ def launcher_script(submission: int, number: int, job: Job, resources: Resources
     make_folders = shlex.join(["mkdir", "-p", ".", *(f"./{folder}" for folder in folders)])
     named = [f"./{output.name}" for output in job.outputs or () if not output.pattern and output.name != "."]
     keep = "\n".join(shlex.join(["jf_copy_linked", name]) for name in named) or ":"
-    spec = job_spec(submission, number, job, resources, in_place)
-    return os.fsencode(f"{_preamble()}jf_make_folders() {{\n{make_folders}\n}}\njf_keep() {{\n{keep}\n}}\n{spec}")
+    spec = definitions(submission, job, resources, in_place) + job_line(number)
+    return os.fsencode(f"{_preamble()}jf_make_folders() {{\n{make_folders}\n}}\njf_copy_links() {{\n{keep}\n}}\n{spec}")
 
 
 @cache

@@ -41,7 +41,7 @@ jf_mark_inputs() {
 jf_redirected() {
     [ ! -L "$jf_home/stdout" ] || exec >"$jf_home/stdout"
     [ ! -L "$jf_home/stderr" ] || exec 2>"$jf_home/stderr"
-    jf_launch
+    jf_launch "$@"
 }
 
 jf_run_job() {
@@ -51,11 +51,11 @@ jf_run_job() {
     [ -z "$jf_tell_changes" ] || jf_mark_inputs
     jf_record host "$(uname -n)" || exit 1
     jf_started=$(date +%s)
-    (jf_redirected)
+    (jf_redirected "$@")
     jf_code=$?
     jf_record seconds $(($(date +%s) - jf_started))
     mkdir -p "$jf_home"
-    jf_keep
+    jf_copy_links
     [ "$jf_code" -ne 0 ] || jf_stage_out
     [ ! -s "$jf_home/notes" ] || jf_record missing "$(cat "$jf_home/notes")"
     [ -z "$jf_tell_changes" ] ||

@@ -10,17 +10,50 @@ jf_place() {
     if command -v curl >/dev/null; then echo curl; fi
 }
 
-# FOLDER NEW...: unpack standard input. Each NEW folder ends with a file that proves it whole.
+# FOLDER NEW...: unpack standard input. Each NEW folder ends with a file `complete` that proves it
+# whole, and whose time shows any later change to the rest.
 jf_unpack() {
     umask 077
     mkdir -p "$1" && cd "$1" || return
     shift
     jf_whole=yes
     tar -xmof - || jf_whole=
-    for jf_new; do [ -f "$jf_new/complete" ] || jf_whole=; done
+    for jf_new; do [ -f "$jf_new/last" ] || jf_whole=; done
+    for jf_new; do [ -z "$jf_whole" ] || true >"$jf_new/complete" || jf_whole=; done
     [ -z "$jf_whole" ] || return 0
     rm -rf "$@"
     return 1
+}
+
+# CACHE: the entries that are as they were uploaded, and then the sizes of unfinished uploads.
+jf_cache_list() {
+    cd "$1" 2>/dev/null || return 0
+    for jf_stamp in */complete; do
+        [ ! -f "$jf_stamp" ] || find "${jf_stamp%/*}" -type f ! -cnewer "$jf_stamp" 2>/dev/null
+    done
+    [ ! -d partial ] || find partial -type f -exec wc -c {} + 2>/dev/null
+    return 0
+}
+
+# CACHE NAME [EARLIER]: append standard input to an unfinished upload. Renaming takes over an earlier one.
+jf_append() {
+    umask 077
+    mkdir -p "$1/partial" && cd "$1/partial" || return
+    [ -z "${3:-}" ] || mv "$3" "$2" || return
+    cat >>"$2"
+}
+
+# CACHE NAME ENTRY MODE SIZE [DIGEST]: make an upload an entry, if it is right. If not, drop it and print "wrong".
+jf_commit() {
+    umask 077
+    cd "$1" || return
+    jf_sum=$(command -v sha256sum || echo shasum -a 256)
+    if [ $(($(wc -c <"partial/$2"))) -ne "$5" ] || { [ -n "${6:-}" ] && ! $jf_sum <"partial/$2" | grep -q "^$6"; }; then
+        echo wrong
+        rm -f "partial/$2"
+    else
+        chmod "$4" "partial/$2" && mkdir "${3%/*}" && mv "partial/$2" "$3" && true >"${3%/*}/complete"
+    fi
 }
 
 # PARCEL COMMAND...: submit it, and keep the answer for a client that never hears it.
@@ -33,31 +66,51 @@ jf_submit() {
     return $jf_status
 }
 
-# PARCEL: its tickets and records. A ticket only moves rightwards through these folders, so none is missed.
+# PARCEL TICKET...: where all its tickets are, and the records on those that are named.
+# Tickets move while this looks, so a file may be gone; the next look will find it.
 jf_look() {
     if [ ! -e "$1/tickets" ]; then return 0; fi
     cd "$1" || return
-    for jf_folder in tickets claims revoked; do
-        [ ! -e $jf_folder ] || find $jf_folder -type f || return
-    done
-    [ ! -e claims ] || find claims -type f -exec awk '{ print FILENAME ":" $0 }' {} + || return
+    shift
+    jf_files=$(for jf_folder in tickets claims revoked; do
+        [ ! -e $jf_folder ] || ls -f $jf_folder >/dev/null || exit
+        find $jf_folder -type f 2>/dev/null
+        true
+    done) || return
+    printf '%s\n' "$@" "$jf_files" | awk '
+        /^[0-9]+$/ { wanted[$0] = 1; next }
+        { print; ticket = $0; sub(/^[a-z]*\//, "", ticket); sub(/\..*/, "", ticket) }
+        ticket in wanted {
+            while ((status = (getline line < $0)) > 0) print $0 ":" line
+            if (status < 0) print $0 ":unreadable ."
+            close($0)
+        }' || return
     [ ! -f receipt ] || awk '{ print "receipt:" $0 }' receipt
 }
 
-# PARCEL TICKET...: take those that nobody has claimed, and print all that are revoked.
+# PARCEL TICKET...: take those that nobody has claimed.
 # Each is renamed by itself: on NFS, a runner could still reach into a folder that was renamed.
 jf_revoke() {
     cd "$1/tickets" 2>/dev/null || return 0
     shift
     printf '%s\n' "$@" | xargs sh -c 'mv "$@" ../revoked/' sh 2>/dev/null
-    ls ../revoked
+    return 0
 }
 
-# PARCEL JOB...
-jf_mark_cancelled() {
-    cd "$1/cancel" 2>/dev/null || return 0
+# PARCEL NAME...: leave markers for the runner.
+jf_mark() {
+    cd "$1/cancel/.." 2>/dev/null || return 0
     shift
     printf '%s\n' "$@" | xargs touch
+}
+
+# FOLDER STAMP: "fresh" if a file there is newer than the stamp, "old" if there are only others.
+jf_checkpoint() {
+    if [ -n "$(find "$1" -type f -newer "$2" 2>/dev/null | head -n 1)" ]; then
+        echo fresh
+    elif [ -n "$(find "$1" -type f 2>/dev/null | head -n 1)" ]; then
+        echo old
+    fi
 }
 
 # FILE...: the end of each, and then a NUL.
@@ -93,7 +146,15 @@ jf_find() {
         xargs -0 sh -c "find \"\$@\" $jf_tests -print0" "$jf_stamp" && printf '\0'
 }
 
-# NAME...: each is a path from the root.
+# FOLDER ROOT...: files and empty folders, with links followed. find reports a loop, and does not enter it.
+jf_list_through_links() {
+    cd "$1" || return
+    shift
+    find -L "$@" \( -type f -o -type d -empty \) -print0 2>/dev/null
+    return 0
+}
+
+# NAME...: each is a path from the root, of a file or an empty folder.
 jf_pack() {
     cd / || return
     printf '%s\0' "$@" | COPYFILE_DISABLE=1 tar -chf - --null -T -

@@ -1,0 +1,134 @@
+"""The values of a sweep: lists, ranges, file patterns and tables."""
+
+import csv
+import glob
+import io
+import re
+from decimal import Decimal
+from pathlib import Path
+
+from jobferry.model.errors import InputError
+from jobferry.model.sweep import Axis
+from jobferry.model.units import counted
+from jobferry.reading import values
+from jobferry.reading.text import read_text
+
+MOST_JOBS = 2_000_000
+LARGEST_TABLE_MB = 256
+
+_NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]{1,18})?"
+_RANGE = re.compile(rf"({_NUMBER})\s*\.\.\s*({_NUMBER})(?:\s*\.\.\s*({_NUMBER}))?")
+
+
+def too_many(count: int) -> str:
+    return f"{count:,} jobs are more than the limit of {MOST_JOBS:,} in one submission"
+
+
+def each_axis(name: str, given: object, base: Path) -> Axis:
+    """A list is taken as it stands. Text is items between commas, each a value, a range or a pattern."""
+    if not re.fullmatch(r"[^\W\d][\w.-]*", name):
+        raise ValueError(f"'{name}' is not a parameter's name; write NAME=a,b,c or NAME=1..100")
+    if isinstance(given, list):
+        column = [str(value).lower() if isinstance(value, bool) else values.scalar(value) for value in given]
+        items = []
+    else:
+        items = [item.strip() for item in values.scalar(given).split(",")]
+        if "" in items:
+            raise ValueError(f"'{name}' has an empty value")
+        column = [value for item in items for value in _expanded(item, base)]
+    if not column:
+        raise ValueError(f"'{name}' has no values")
+    return Axis((name,), (column,), of_files=bool(items) and all(map(_is_pattern, items)))
+
+
+def _is_pattern(item: str) -> bool:
+    return "://" not in item and re.search(r"[*?]|\[.+\]", item) is not None
+
+
+def _expanded(item: str, base: Path) -> list[str]:
+    if bounds := _RANGE.fullmatch(item):
+        return _range(*bounds.groups())
+    if re.fullmatch(r"[-0-9.]*[0-9]\.\.[-0-9.]*|\.\.[0-9]+", item):
+        raise ValueError(f"'{item}' is not a range; write FIRST..LAST or FIRST..LAST..STEP")
+    if not _is_pattern(item):
+        return [item]
+    pattern = glob.escape(str(Path.home())) + item[1:] if item.startswith("~/") else item
+    if not (found := sorted(glob.glob(pattern, root_dir=base, recursive=True))):  # noqa: PTH207 - keeps names as written
+        raise ValueError(f"no file matches '{item}'")
+    return [values.text(name) for name in found]
+
+
+def _range(first: str, last: str, step: str | None) -> list[str]:
+    """Both ends are included. Leading zeros set the width, and decimals the precision."""
+    places = max(len(number.partition(".")[2]) for number in (first, last, step or ""))
+    start, stop, stride = (int(Decimal(number).scaleb(places)) for number in (first, last, step or "1"))
+    if not stride:
+        raise ValueError("a range's step cannot be 0")
+    if start > stop and not step:
+        raise ValueError(f"{first}..{last} runs backwards; if that is meant, write {first}..{last}..-1")
+    numbers = range(start, stop + 1, abs(stride)) if start <= stop else range(start, stop - 1, -abs(stride))
+    if (count := abs(stop - start) // abs(stride) + 1) > MOST_JOBS:
+        raise ValueError(too_many(count))
+    if places:
+        return [f"{Decimal(number).scaleb(-places):f}" for number in numbers]
+    width = max((len(end) for end in (first, last) if re.match(r"-?0[0-9]", end)), default=0)
+    return [str(number).zfill(width) for number in numbers]
+
+
+def table_axis(path: Path) -> Axis:
+    """CSV or TSV with a header. Blank rows, and blank columns with no name, are dropped."""
+    text = read_text(path, LARGEST_TABLE_MB)
+    rows = _rows(text, path)
+    if not rows:
+        raise InputError("is empty", str(path))
+    (header_line, header), *body = rows
+    if not body:
+        raise InputError("has a header but no rows", f"{path}:{header_line}")
+    if len(body) > MOST_JOBS:
+        raise InputError(too_many(len(body)), str(path))
+    named = [position for position, name in enumerate(header) if name]
+    for line, row in body:
+        if len(row) <= named[-1] or any(row[len(header) :]):
+            cause = f"has {counted(len(row), 'value')}, but the header on line {header_line} has {named[-1] + 1}"
+            raise InputError(cause, f"{path}:{line}")
+    for position, name in enumerate(header):
+        # pandas and R write the rows' numbers first, under no name.
+        if (
+            not name
+            and position
+            and (stray := next((line for line, row in body if any(row[position : position + 1])), 0))
+        ):
+            raise InputError(f"has a value in column {position + 1}, which has no name", f"{path}:{stray}")
+        if name and header.index(name) != position:
+            raise InputError(f"the column '{name}' is there twice", f"{path}:{header_line}")
+    if repeated := next((line for line, row in body if row == header), 0):
+        raise InputError("repeats the header; remove this line", f"{path}:{repeated}")
+    return Axis(tuple(header[at] for at in named), tuple([row[at] for _, row in body] for at in named))
+
+
+def _rows(text: str, path: Path) -> list[tuple[int, list[str]]]:
+    """With their line numbers."""
+    # Excel writes and reads a first line that names the separator.
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*(?=\n)', text):
+        text = text[declared.end() :]
+    delimiter = declared[1] if declared else _delimiter(text, path)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = [], 1
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"is not a table: {error}; check its quotes", f"{path}:{line}") from None
+    return rows
+
+
+def _delimiter(text: str, path: Path) -> str:
+    header = re.search(r"^.*[^\s,;\"].*$", text, re.MULTILINE)
+    unquoted = re.sub(r'"[^"]*"', "", header[0]) if header else ""
+    if "\t" in unquoted or (path.suffix.lower() in (".tsv", ".tab") and not re.search("[,;]", unquoted)):
+        return "\t"
+    if "," in unquoted and ";" in unquoted:
+        raise InputError("the header has both ',' and ';'; put sep=, or sep=; on a line above it", str(path))
+    return ";" if ";" in unquoted else ","

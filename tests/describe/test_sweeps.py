@@ -1,0 +1,157 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jobferry.describe.axes import each_axis, table_axis
+from jobferry.describe.read import describe
+from jobferry.describe.sweeps import as_shown
+from jobferry.model.errors import InputError
+
+
+def swept(*command, base=Path("/here"), **flags):
+    return describe([], {"command": command} | flags, base).jobs
+
+
+@pytest.mark.parametrize(
+    ("written", "values"),
+    [
+        ("a, b,c", ["a", "b", "c"]),
+        ("1..3,7", ["1", "2", "3", "7"]),
+        ("08..10", ["08", "09", "10"]),
+        ("0..10..5", ["0", "5", "10"]),
+        ("3..1..-1", ["3", "2", "1"]),
+        ("-1..1", ["-1", "0", "1"]),
+        ("0.1..0.3..0.1", ["0.1", "0.2", "0.3"]),
+        ("https://example.org/?a", ["https://example.org/?a"]),
+        (["1..3", "*", 2.5, True], ["1..3", "*", "2.5", "true"]),
+    ],
+)
+def test_values(written, values):
+    assert each_axis("x", written, Path("/")).columns == (values,)
+
+
+@pytest.mark.parametrize(
+    ("each", "message"),
+    [
+        (["x"], "empty value"),
+        (["x=a,,b"], "empty value"),
+        (["x=1.."], "not a range"),
+        (["x=5..1"], "runs backwards"),
+        (["x=1..5..0"], "step cannot be 0"),
+        (["x=*.nothing"], "no file matches"),
+        (["x=1..99999999999"], "more than the limit of 2,000,000"),
+        (["x=1..2000", "y=1..2000"], "4,000,000 jobs are more than the limit"),
+        (["x=1", "x=2"], "'x' is given twice"),
+    ],
+)
+def test_bad_values(each, message):
+    with pytest.raises(InputError, match=message):
+        swept("x", each=tuple(each))
+
+
+def test_the_product_and_every_place_for_a_value():
+    flags = {"name": "{a}-{b}", "inputs": ("{a}.fq",), "outputs": ("{b}/*.sam",), "env": ("V={b}",)}
+    jobs = swept("run", "--a={a}", each=("a=x,y", "b=1..2"), **flags)
+    assert [job.name for job in jobs] == ["x-1", "x-2", "y-1", "y-2"]
+    last = jobs[-1]
+    assert (last.command, last.environment) == (("run", "--a=y"), (("V", "2"),))
+    assert (last.inputs[0].name, last.inputs[0].location, last.outputs[0].name) == ("y.fq", "/here/y.fq", "2/*.sam")
+
+
+def test_matched_files_go_along(tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("b.fq", "a.fq"):
+        (tmp_path / "data" / name).touch()
+    jobs = swept("wc", "{f}", base=tmp_path, each=("f=data/*.fq",))
+    assert [(job.command[1], job.inputs[0].name) for job in jobs] == [("data/a.fq",) * 2, ("data/b.fq",) * 2]
+
+
+@pytest.mark.parametrize(
+    "text", ["${x}", "${HOME}", "{print}", "{print $1}", "{}", "{a,b}", '{"k": 1}', "print(f'{other}')", "%{http_code}"]
+)
+def test_other_braces_are_left_alone(text):
+    assert swept("run", text, "{x}", each=("x=1",))[0].command == ("run", text, "1")
+
+
+def test_doubled_braces_are_plain():
+    assert swept("run", "{{x}}", "{{y}}", each=("x=1",))[0].command == ("run", "{x}", "{y}")
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        (("run", "{sede}"), {}),
+        (("sh", "-c", "echo '{sead}'"), {}),
+        (("sh", "-c", "cat {other}"), {}),
+        (("x",), {"name": "{other}"}),
+    ],
+)
+def test_an_unknown_name_is_refused(command, flags):
+    with pytest.raises(InputError, match="is not a parameter or column"):
+        swept(*command, each=("seed=1",), **flags)
+
+
+@pytest.mark.parametrize("flags", [{"outputs": ("{x}",)}, {"inputs": ("{x}",)}])
+def test_a_value_cannot_lead_out_of_the_folder(flags):
+    with pytest.raises(InputError, match=r"has '\.\.' in it"):
+        swept("run", each={"x": ["fine", "../up"]}, **flags)
+
+
+SCRIPT = """printf '%s|' {v} "{v}" '{v}' a{v}b "it's {v}" 'say "{v}"' "$(printf %s '{v}.')" # don't {v}
+cat <<END
+'{v}'
+END
+printf %s {v}"""
+
+
+@given(st.text("a \n'\"`$()\\;*{}#é", max_size=8))
+def test_a_value_stays_text_in_a_script(value):
+    [job] = swept("sh", "-c", SCRIPT, each={"v": [value]})
+    printed = subprocess.check_output(job.command, env=os.environ | dict(job.environment), text=True)
+    v = value
+    assert printed == f"{v}|{v}|{v}|a{v}b|it's {v}|say \"{v}\"|{v}.|'{v}'\n{v}"
+
+
+def test_a_job_file_and_how_it_is_shown(read):
+    text = 'name = "align-{sample}"\ncommand = "bwa {sample}.fq"\n[each]\nsample = ["liver", "lung"]\nseed = "1..2"'
+    assert [as_shown(job).command[2] for job in read(text, "job.toml")] == ["bwa liver.fq"] * 2 + ["bwa lung.fq"] * 2
+    assert [job.name for job in read(text, "job.toml", each=("sample=skin",))] == ["align-skin"] * 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'sample,dose\nliver,1\n"lung, left",2\n',
+        '\ufeffsample,dose\r\nliver,1\r\n"lung, left",2',
+        "sample;dose\nliver;1\nlung, left;2\n",
+        "sep=|\nsample|dose\nliver|1\nlung, left|2\n",
+        "sample\tdose\nliver\t1\nlung, left\t2\n",
+        '\nsample, dose,,\nliver , 1,,\n,,,\n"lung, left", 2,,\n\n',
+        ',sample,dose\n0,liver,1\n1,"lung, left",2\n',
+    ],
+)
+def test_tables_as_they_are_saved(tmp_path, content):
+    (path := tmp_path / "table.csv").write_bytes(content.encode())
+    axis = table_axis(path)
+    assert (axis.names, axis.columns) == (("sample", "dose"), (["liver", "lung, left"], ["1", "2"]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\n3\n", ":3: has 1 value, but the header on line 1 has 2"),
+        ("a,b\n1,2,3\n", ":2: has 3 values"),
+        ("a,a\n1,2\n", ":1: the column 'a' is there twice"),
+        ("a,,b\n1,2,3\n", ":2: has a value in column 2, which has no name"),
+        ('a,b\n1,"2\n3,4\n', ":2: is not a table"),
+        ("a,b\n", ":1: has a header but no rows"),
+    ],
+)
+def test_bad_tables(tmp_path, content, message):
+    (path := tmp_path / "table.csv").write_text(content)
+    with pytest.raises(InputError, match=f"table.csv{message}"):
+        table_axis(path)
