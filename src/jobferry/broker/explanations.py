@@ -44,7 +44,7 @@ def distance(rejections: Sequence[Rejection]) -> tuple[float, ...]:
         reasons != [Reason.FULL],
         reasons != [Reason.REFUSED],
         sum(reason in _NOT_ASKED_FOR for reason in reasons),
-        Reason.NOT_AUTHORISED in reasons,
+        Reason.NOT_AUTHORISED in reasons or Reason.OUT_OF_REACH in reasons,
         len(lasting),
         len(reasons),
         sum(rejection.shortfall for rejection in lasting),

@@ -53,6 +53,7 @@ def shape_of(job: Job) -> Hashable:
         job.resources,
         job.requires,
         job.only_on,
+        bool(job.checkpoint or job.chdir or any(output.keep for output in job.outputs or ())),
         tuple(
             entry.location if entry.source is Source.CATALOGUE else entry.location.partition(":")[0] + "://"
             for entry in job.inputs
@@ -64,7 +65,7 @@ def shape_of(job: Job) -> Hashable:
 
 
 class Broker:
-    """Clusters in `on_request` serve only the jobs that name them."""
+    """Clusters in `on_request` serve only the jobs that name them. `obstacle` says why a job cannot be sent."""
 
     def __init__(
         self,
@@ -73,7 +74,9 @@ class Broker:
         random: Random,
         catalogue: Catalogue | None = None,
         on_request: Collection[str] = (),
+        obstacle: Callable[[Job, Cluster], str | None] = lambda job, cluster: None,
     ) -> None:
+        self._obstacle = obstacle
         self.targets = [target for cluster in clusters for target in targets_of(cluster)]
         self._silent = [cluster for cluster in clusters if cluster.error]
         self._policy, self._random = policy, random
@@ -194,7 +197,10 @@ class Broker:
         own = [(index, form) for index, form in forms if form.only_on == target.cluster.name]
         misses = []
         for index, form in own or [(index, form) for index, form in forms if not form.only_on]:
-            if not (rejections := lasting_rejections(form, target, self._catalogue)):
+            rejections = lasting_rejections(form, target, self._catalogue)
+            if obstacle := self._obstacle(form, target.cluster):
+                rejections.append(Rejection(Reason.OUT_OF_REACH, obstacle))
+            if not rejections:
                 match.candidates.append(candidate_for(form, index, target, self._catalogue, upload_bytes))
                 return
             misses.append(rejections)

@@ -10,6 +10,7 @@ class Reason(StrEnum):
 
     CLUSTER = "on another cluster"
     QUEUE = "not the queue asked for"
+    OUT_OF_REACH = "out of reach"
     NOT_AUTHORISED = "not authorised"
     CPUS = "too few CPUs"
     NODES = "too few nodes"

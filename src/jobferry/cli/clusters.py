@@ -41,16 +41,16 @@ def _print_queues(listed: "Sequence[Cluster]") -> None:
 
 
 @click.group(invoke_without_command=True)
+@click.option("--giis", multiple=True, metavar="URL", help="List the clusters that this index knows. Repeatable.")
 @json_option
 @click.pass_context
-def clusters(context: click.Context, as_json: bool) -> None:
+def clusters(context: click.Context, giis: tuple[str, ...], as_json: bool) -> None:
     """List clusters and their queues; add, remove, log in to or test one."""
     if context.invoked_subcommand:
         return
-    from jobferry.dispatch.planning import survey_clusters
+    from jobferry.dispatch.planning import list_clusters
 
-    workspace = open_workspace()
-    listed = [survey.cluster for survey in survey_clusters(workspace, workspace.configured or ["local"])]
+    listed = list_clusters(open_workspace(), giis)
     if as_json:
         print_json(listed)
     else:
@@ -63,6 +63,8 @@ def clusters(context: click.Context, as_json: bool) -> None:
 @click.option("--here", is_flag=True, help="The batch commands are on this machine: use no ssh.")
 @click.option("-F", "--ssh-config", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="For ssh -F.")
 @click.option("--ssh-option", multiple=True, metavar="NAME=VALUE", help="For ssh -o. Repeatable.")
+@click.option("--url", help="The address of an ARC computing element, in place of ssh.")
+@click.option("--grid-name", help="The name under which an index lists it.")
 @click.option("--account", help="The account to charge.")
 @click.option("--qos", help="The QOS to ask for.")
 @click.option("--queue", "queues", multiple=True, help="Use only this queue. Repeatable.")
@@ -81,7 +83,7 @@ def add(
 
     if here and flags["ssh"]:
         raise click.UsageError("--here and --ssh contradict each other")
-    if not (here or "local" in (name, flags["system"])):
+    if not (here or flags["url"] or "local" in (name, flags["system"])):
         flags["ssh"] = flags["ssh"] or name
     options = [*(["-F", str(ssh_config.absolute())] if ssh_config else []), *(f"-o{option}" for option in ssh_option)]
     given = {"ssh": flags.pop("ssh"), "ssh_options": options, **flags, "queues": list(flags["queues"])}
@@ -110,7 +112,8 @@ def remove(name: str, force: bool) -> None:
 def login(names: tuple[str, ...]) -> None:
     """Log in once, with a password or one-time code; later commands share the connection."""
     workspace = open_workspace()
-    for site in [workspace.named_site(name) for name in names or workspace.configured]:
+    with_shells = [name for name, settings in workspace.configured.items() if not settings.url]
+    for site in [workspace.named_site(name) for name in names or with_shells]:
         if site.ssh:
             site.ssh.login(may_prompt=sys.stdin.isatty())
         tell(f"Logged in to {site.name}." if site.ssh else f"{site.name} is on this machine, and needs no login.")
@@ -125,11 +128,13 @@ def test(names: tuple[str, ...], timeout: int, as_json: bool) -> None:
     from jobferry.dispatch.clusters import try_cluster
 
     workspace, findings = open_workspace(), []
-    for site in [workspace.named_site(name) for name in names or workspace.configured or ["local"]]:
-        for finding in try_cluster(workspace, site.name, timeout):
+    for name in names:
+        workspace.require_known(name)
+    for name in names or workspace.configured or ["local"]:
+        for finding in try_cluster(workspace, name, timeout):
             findings.append(finding)
             if not as_json:
-                say(f"{'ok    ' if finding.passed else 'FAILED'}  {site.name} {finding.check}: {finding.detail}")
+                say(f"{'ok    ' if finding.passed else 'FAILED'}  {name} {finding.check}: {finding.detail}")
                 if finding.advice:
                     say(f"        To fix it, {finding.advice}.")
     if as_json:

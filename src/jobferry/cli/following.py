@@ -114,7 +114,7 @@ def logs(ids: tuple[str, ...], stream: str | None, follow: bool, as_json: bool) 
         print_json_list({"id": record.id, **reader.texts(record)} for record in workspace.records(selections))
     else:
         for record in workspace.records(selections):
-            if not record.host:
+            if not record.has_output:
                 tell(f"{record.id} has not started: it is {record.state}. {record.detail}".strip())
             elif several:
                 say(f"==> {record.id} {workspace.name_of(record)} <==")

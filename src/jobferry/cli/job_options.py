@@ -35,13 +35,16 @@ _FLAGS = {
     "--queue": ("NAME", "Use only this queue."),
     "--directive": ("OPTION", "An extra option for the batch system."),
     "--policy": ("NAME", "ngsub (default), ngsub-literal, shortest-queue or random."),
+    "--giis": ("URL", "Find the clusters through this index; the first that answers is used."),
+    "--subject": ("DN", "Your certificate's subject, for directories. By default your proxy's."),
+    "--vo": ("NAME", "Your virtual organisation, for directories."),
     "--seed": ("N", "Make the placement repeatable."),
 }
 _REPEATABLE = {
     "--input": "inputs",
     "--output": "outputs",
     "--directive": "directives",
-    **{f"--{key}": key for key in ("exclude", "keep", "each", "env", "needs", "cluster", "queue")},
+    **{f"--{key}": key for key in ("giis", "exclude", "keep", "each", "env", "needs", "cluster", "queue")},
 }
 
 

@@ -85,7 +85,7 @@ def run(as_json: bool, to: Path, **arguments: Any) -> None:
 
 @job_command
 @click.option("--explain", is_flag=True, help="Give every queue's verdict.")
-@click.option("--from", "picture", type=click.Path(path_type=Path), help="Use the saved output of `clusters --json`.")
+@click.option("--from", "picture", type=click.Path(path_type=Path), help="Use saved LDIF or `clusters --json`.")
 def plan(as_json: bool, explain: bool, picture: Path | None, **arguments: Any) -> None:
     """Show where each job would go; send nothing."""
     from jobferry.cli.descriptions import plan_json, print_plan
@@ -93,7 +93,9 @@ def plan(as_json: bool, explain: bool, picture: Path | None, **arguments: Any) -
     from jobferry.dispatch.pictures import read_picture
 
     description = read_description(arguments)
-    planned = submitting.plan(open_workspace(), description, explain, read_picture(picture) if picture else None)
+    workspace = open_workspace()
+    clusters = read_picture(workspace, picture, description.search) if picture else None
+    planned = submitting.plan(workspace, description, explain, clusters)
     if as_json:
         print_json_list(plan_json(planned))
     else:

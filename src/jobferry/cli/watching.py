@@ -49,7 +49,7 @@ def watch(
     counts: Mapping[str, int] = {}
     try:
         for counts in follow(workspace, selections, timeout_s):
-            if streams and (record := next(workspace.records(selections))).host:
+            if streams and (record := next(workspace.records(selections))).has_output:
                 workspace.progress("")
                 try:
                     pass_on(reader, record, alone=len(streams) == 1)

@@ -74,6 +74,9 @@ class Draft(Struct):
     dry_run: bool | None = None
     grid_attributes: tuple[tuple[str, str], ...] = ()
     policy: str | None = None
+    indexes: tuple[str, ...] = ()
+    subject: str | None = None
+    vo: str | None = None
     seed: int | None = None
     alternatives: list["Draft"] = field(default_factory=list)
     on: dict[str, "Draft"] = field(default_factory=dict)

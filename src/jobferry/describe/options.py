@@ -170,6 +170,9 @@ OPTIONS: dict[str, Reader] = {
     "queue": _plain("queues", _names),
     "directives": _plain("directives", values.list_of(values.directive)),
     "policy": _plain("policy", values.word),
+    "giis": _plain("indexes", _words),
+    "subject": _plain("subject", values.word),
+    "vo": _plain("vo", values.word),
     "seed": _plain("seed", _seed),
 }
 _FLAG_NAMES = {"inputs": "--input", "outputs": "--output", "directives": "--directive", "command": "the command"}

@@ -15,6 +15,7 @@ from jobferry.describe.options import read_flags
 from jobferry.describe.sweeps import job_at, jobs_of, make_sweep
 from jobferry.model.errors import InputError
 from jobferry.model.job import Job, Source
+from jobferry.model.search import Search
 from jobferry.model.sweep import Sweep
 from jobferry.reading.text import read_text
 
@@ -27,6 +28,7 @@ class Description(Struct):
     policy: str | None = None
     seed: int | None = None
     keep_going: bool = False
+    search: Search = Search()
 
     @property
     def jobs(self) -> list[Job]:
@@ -71,6 +73,11 @@ def description_of(drafts: Sequence[Draft], overrides: Draft, base: Path, notes:
         policy=next((draft.policy for draft in placing if draft.policy), None),
         seed=next((draft.seed for draft in placing if draft.seed is not None), None),
         keep_going=any(draft.keep_going for draft in placing),
+        search=Search(
+            next((draft.indexes for draft in placing if draft.indexes), ()),
+            next((draft.subject for draft in placing if draft.subject), None),
+            next((draft.vo for draft in placing if draft.vo), None),
+        ),
     )
 
 

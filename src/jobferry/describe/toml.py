@@ -7,7 +7,9 @@ from jobferry.describe.draft import Draft
 from jobferry.describe.options import OPTIONS, Context
 from jobferry.reading.toml import Table
 
-_WHOLE_JOB_ONLY = frozenset({"name", "cluster", "policy", "seed", "each", "table", "keep_going"})
+_WHOLE_JOB_ONLY = frozenset(
+    {"name", "cluster", "policy", "seed", "giis", "subject", "vo", "each", "table", "keep_going"}
+)
 
 
 def read_toml(text: str, path: Path) -> Draft:

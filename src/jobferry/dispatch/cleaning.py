@@ -12,7 +12,7 @@ from jobferry.journal.files import load_catalogue, load_fetched
 from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
 from jobferry.journal.parcels import Parcel, Stage, load_parcels
 from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
-from jobferry.model.errors import JobferryError
+from jobferry.model.errors import ClusterError, JobferryError
 from jobferry.model.states import FINAL_STATES, Cause
 from jobferry.model.units import and_more, counted
 from jobferry.sites.site import Site, side_by_side
@@ -33,7 +33,15 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
                 raise JobferryError(f"{counted(unfinished, 'job')} of {submission.id} not ended; wait, or cancel first")
             # Before the removal, so that `retry` cannot start on inputs that are about to go.
             mark_cleaned(journal, submission.id, whole or submission.cleaned)
-        failures = side_by_side(folders, lambda name: _remove(workspace.site(name), sorted(folders[name])))
+        services = {name: workspace.service(name) for name in folders}
+
+        def remove_from(name: str) -> None:
+            if not (service := services[name]):
+                _remove(workspace.site(name), sorted(folders[name]))
+            elif complaints := service.client.clean(sorted(folders[name])):
+                raise ClusterError(next(iter(complaints.values())))
+
+        failures = side_by_side(folders, remove_from)
         # A cluster that only ever refused the upload holds nothing that matters.
         used = {parcel.cluster for parcel in parcels.values() if parcel.stage != Stage.ABANDONED}
         if reasons := [
@@ -45,7 +53,7 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
             workspace.tell(f"Files were left on {'; '.join(reasons)}")
         mark_span_cleaned(journal, selection.span)
     if whole:
-        reached = {name for name, error in zip(folders, failures, strict=True) if not error}
+        reached = {name for name, error in zip(folders, failures, strict=True) if not error and not services[name]}
         _free_inputs(
             workspace, {(p.cluster, p.folder.rsplit("/", 2)[0]) for p in parcels.values() if p.cluster in reached}
         )
@@ -56,15 +64,17 @@ def _remove(site: Site, paths: list[str]) -> None:
 
 
 def _folders(workspace: Workspace, selection: Selection, parcels: dict[int, Parcel]) -> dict[str, set[str]]:
-    folders: dict[str, set[str]] = {}
-    if selection.numbers is None:
-        for parcel in parcels.values():
-            folders.setdefault(parcel.cluster, set()).add(parcel.folder.rpartition("/")[0])
-        return folders
-    for number, parcel_id, _ in attempts_of(workspace.journal, selection.span):
-        folder = parcels[parcel_id].folder
-        own = (f"{folder}/jobs/{number}", f"{folder.rpartition('/')[0]}/checkpoints/{number}")
-        folders.setdefault(parcels[parcel_id].cluster, set()).update(own)
+    """By cluster. On an ARC service, the jobs' ids stand for their folders."""
+    whole, folders = selection.numbers is None, dict[str, set[str]]()
+    for number, parcel_id in (
+        [(0, each) for each in parcels] if whole else attempts_of(workspace.journal, selection.span)
+    ):
+        parcel = parcels[parcel_id]
+        above = parcel.folder.rpartition("/")[0]
+        own = [above] if whole else [f"{parcel.folder}/jobs/{number}", f"{above}/checkpoints/{number}"]
+        if parcel.folder.startswith("https://"):
+            own = [parcel.batch_id] if parcel.batch_id else []
+        folders.setdefault(parcel.cluster, set()).update(own)
     return folders
 
 

@@ -24,6 +24,7 @@ from jobferry.model.states import State
 from jobferry.model.sweep import Sweep
 from jobferry.model.units import counted, format_duration
 from jobferry.sites import registry
+from jobferry.sites.settings import ARC, ClusterSettings
 from jobferry.sites.site import Site, UnknownQueueError
 from jobferry.sites.ssh import NEEDS_LOGIN
 
@@ -43,16 +44,14 @@ def add_cluster(workspace: Workspace, name: str, given: registry.Entry, may_prom
     path = folders.clusters_file()
     if name in workspace.configured:
         raise InputError(f"'{name}' is in {path} already; edit it there, or remove it first")
-    site = Site(registry.settings_from(name, given, path))
     try:
-        try:
-            entry = registry.discover(site, given)
-        except ClusterError as error:
-            if not (site.ssh and may_prompt and str(error).startswith(NEEDS_LOGIN)):
-                raise
-            site.ssh.login()
-            entry = registry.discover(site, given)
-        cluster = Site(registry.settings_from(name, entry, path)).survey().cluster
+        entry = (
+            {"system": ARC} | given
+            if "url" in given
+            else _probe(Site(registry.settings_from(name, given, path)), given, may_prompt)
+        )
+        workspace.configured[name] = registry.settings_from(name, entry, path)
+        cluster = workspace.reach(name).survey().cluster
     except UnknownQueueError as error:
         raise InputError(f"{name} {error}", "--queue") from None
     except ClusterError as error:
@@ -63,8 +62,18 @@ def add_cluster(workspace: Workspace, name: str, given: registry.Entry, may_prom
     return cluster
 
 
+def _probe(site: Site, given: registry.Entry, may_prompt: bool) -> registry.Entry:
+    try:
+        return registry.discover(site, given)
+    except ClusterError as error:
+        if not (site.ssh and may_prompt and str(error).startswith(NEEDS_LOGIN)):
+            raise
+    site.ssh.login()
+    return registry.discover(site, given)
+
+
 def remove_cluster(workspace: Workspace, name: str, force: bool = False) -> None:
-    site = workspace.named_site(name)
+    workspace.require_known(name)
     if name not in workspace.configured:
         raise InputError(f"'{name}' is built in, and cannot be removed")
     if not force and (live := count_live_on(workspace.journal, name)):
@@ -74,7 +83,7 @@ def remove_cluster(workspace: Workspace, name: str, force: bool = False) -> None
     registry.delete_entry(folders.clusters_file(), name)
     if unfetched := count_unfetched_on(workspace.journal, name):
         workspace.tell(f"The results of {counted(unfetched, 'job')} are still on {name}; add it again to fetch them.")
-    if site.ssh:
+    if isinstance(site := workspace.reach(name), Site) and site.ssh:
         site.ssh.logout()
 
 
@@ -93,7 +102,7 @@ def _failure(cluster: str, check: str, detail: str) -> Finding:
 
 def try_cluster(workspace: Workspace, name: str, timeout_s: int) -> Iterator[Finding]:
     """Runs a small real job, and one more in each named environment. It leaves nothing behind."""
-    site = workspace.named_site(name)
+    site = workspace.reach(name)
     try:
         cluster = site.survey().cluster
     except ClusterError as error:
@@ -102,12 +111,12 @@ def try_cluster(workspace: Workspace, name: str, timeout_s: int) -> Iterator[Fin
     yield Finding(name, "connection", True, f"{cluster.middleware[0]}, {counted(len(cluster.queues), 'queue')}")
     with tempfile.TemporaryDirectory(prefix="jobferry-test-") as folder:
         try:
-            yield from _try_jobs(workspace, site, Path(folder), timeout_s)
+            yield from _try_jobs(workspace, site.settings, Path(folder), timeout_s)
         except NoPlaceError as error:
             yield _failure(name, "job", str(error).removesuffix("\nNothing was sent."))
 
 
-def _try_jobs(workspace: Workspace, site: Site, folder: Path, timeout_s: int) -> Iterator[Finding]:
+def _try_jobs(workspace: Workspace, site: ClusterSettings, folder: Path, timeout_s: int) -> Iterator[Finding]:
     (folder / "there").write_text(folder.name)
     flags = {
         "command": ["cp", "there", "back"],
@@ -125,7 +134,7 @@ def _try_jobs(workspace: Workspace, site: Site, folder: Path, timeout_s: int) ->
             reruns=0,
             requires=(*plain.requires, Condition(Attribute.ENVIRONMENT, "=", name)),
         )
-        for name in site.settings.environments
+        for name in site.environments
     ]
     description.sweeps = [Sweep(job, first=number) for number, job in enumerate(jobs, 1)]
     selection = Selection(submit(workspace, description).submission)

@@ -95,7 +95,7 @@ class Inquiry:
 
     def __init__(self, site: Site, watched: list[Watched], ask_scheduler: bool, earlier: Answer | None) -> None:
         self.site, self.watched, self.answer = site, watched, earlier
-        self.answered_anew = False
+        self.new_answer: Answer | None = None
         self.problem: str | None = None
         self._ask_scheduler = ask_scheduler
         self._observations: Observations = {}
@@ -116,7 +116,7 @@ class Inquiry:
             asked_at = time.time()
             status, *results = shell.run_all([self.site.control.status_command(self.site.access), *looks], patient=True)
             if status.status == 0:
-                self.answer, self.answered_anew = Answer(asked_at, status.stdout.encode(errors="replace")), True
+                self.answer = self.new_answer = Answer(asked_at, status.stdout.encode(errors="replace"))
             else:
                 self.answer, self.problem = None, status.complaint
             if status.status is None:
@@ -197,7 +197,7 @@ class Inquiry:
         unexplained = [
             (entry, entry.sighting)
             for entry in entries
-            if entry.sighting and entry.batch_id and self.answered_anew
+            if entry.sighting and entry.batch_id and self.new_answer
             if any(
                 (seen := entry.sighting.evidence(*key)).over and not seen.observation for key in entry.sighting.inquests
             )

@@ -89,8 +89,16 @@ class _Fetcher:
         ]
 
     def _transfer(self, by_cluster: dict[str, list[Delivery]]) -> None:
+        services = {name: self._workspace.service(name) for name in by_cluster}
+
         def run(name: str) -> None:
-            Transfer(self._workspace.site(name), self._choice, self._workspace.tell, self._count).run(by_cluster[name])
+            if service := services[name]:
+                from jobferry.dispatch.arc.results import fetch_all
+
+                return fetch_all(service, by_cluster[name], self._choice, self._count)
+            return Transfer(self._workspace.site(name), self._choice, self._workspace.tell, self._count).run(
+                by_cluster[name]
+            )
 
         deliveries = [delivery for own in by_cluster.values() for delivery in own]
         whole: list[JobRecord] = []

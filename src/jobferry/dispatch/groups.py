@@ -56,7 +56,8 @@ def as_new(sweeps: Sequence[Sweep]) -> list[Held]:
 
 
 class Grouping:
-    def __init__(self, snapshots: Snapshots, caches: Mapping[str, Cache]) -> None:
+    def __init__(self, snapshots: Snapshots, caches: Mapping[str, Cache | None]) -> None:
+        """A cluster with no cache lacks everything."""
         self._snapshots, self._caches = snapshots, caches
         self._missing: dict[int, list[int]] = {}
 
@@ -81,7 +82,11 @@ class Grouping:
         used = self._snapshots.used_by(job)
         for number in used:
             if number not in self._missing:
-                self._missing[number] = [c.missing_bytes(self._snapshots.all[number]) for c in self._caches.values()]
+                snapshot = self._snapshots.all[number]
+                size = sum(file.size for file in snapshot.files)
+                self._missing[number] = [
+                    cache.missing_bytes(snapshot) if cache else size for cache in self._caches.values()
+                ]
         totals = [sum(sizes) for sizes in zip(*(self._missing[number] for number in used), strict=True)]
         return dict(zip(self._caches, totals, strict=True)) if len(set(totals)) > 1 else {}
 

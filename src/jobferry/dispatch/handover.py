@@ -5,11 +5,13 @@ Each parcel is recorded, then uploaded, then marked as being submitted, and only
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import structs
 
 from jobferry.batch.base import Refusal
 from jobferry.broker.packing import lay_out
+from jobferry.broker.placing import Placement
 from jobferry.broker.target import Allowance, Target
 from jobferry.dispatch.cache import ChangedInputError, UnpackError
 from jobferry.dispatch.groups import Member, place_group
@@ -28,25 +30,46 @@ from jobferry.sites.site import side_by_side
 
 REFUSALS_BEFORE_LAST_RESORT = 3
 
-Shipments = dict[Carrier, list[Load]]
+if TYPE_CHECKING:
+    from jobferry.dispatch.arc.sending import ArcCarrier
+
+AnyCarrier: TypeAlias = "Carrier | ArcCarrier"
+Shipments = dict[AnyCarrier, list[Load]]
 
 
 class Handover:
     """The caller holds the submission's lock."""
 
-    def __init__(self, workspace: Workspace, submission: Submission, planner: Planner, health: Health) -> None:
+    def __init__(
+        self, workspace: Workspace, submission: Submission, planner: Planner, health: Health, in_order: bool = False
+    ) -> None:
         self._workspace, self._journal, self._health = workspace, workspace.journal, health
         self._submission, self._planner, self._broker = submission, planner, planner.broker
-        self._carriers = {
-            name: Carrier(workspace.site(name), survey, submission, cache, planner.snapshots, planner.catalogue)
-            for survey in planner.surveys
-            for name, cache in planner.caches.items()
-            if name == survey.cluster.name
-        }
+        self._in_order = in_order
+        self._carriers: dict[str, AnyCarrier] = {}
         self._proven: set[Target] = set()
         self._refusals_in_a_row: Counter[Target] = Counter()
         for target in self._broker.targets:
             target.barred = target.cluster.name in health.barred
+
+    @property
+    def sent_bytes(self) -> dict[str, int]:
+        return {name: carrier.sent_bytes for name, carrier in self._carriers.items() if carrier.sent_bytes is not None}
+
+    def _carrier(self, name: str) -> AnyCarrier:
+        if name not in self._carriers:
+            planner, submission = self._planner, self._submission
+            survey = next(survey for survey in planner.surveys if survey.cluster.name == name)
+            if service := self._workspace.service(name):
+                from jobferry.dispatch.arc.sending import ArcCarrier
+
+                self._carriers[name] = ArcCarrier(
+                    service, survey.cluster, submission, planner.snapshots, planner.catalogue
+                )
+            else:
+                site, cache = self._workspace.site(name), planner.caches[name]
+                self._carriers[name] = Carrier(site, survey, submission, cache, planner.snapshots, planner.catalogue)
+        return self._carriers[name]
 
     def place(self, held: Iterable[Held]) -> list[Member]:
         members, submission = [], self._submission.id
@@ -65,13 +88,19 @@ class Handover:
             held = jobs.load_held(self._journal, self._submission.id)
             again = (structs.replace(alike, numbers=[n for n in alike.numbers if n in returned]) for alike in held)
             members = self.place(alike for alike in again if alike.numbers)
-        for survey in self._planner.surveys:
+        for survey in () if self._planner.discovered else self._planner.surveys:
             save_survey(self._workspace, structs.replace(survey, cluster=self._broker.picture_now(survey.cluster)))
 
     def _send_planned(self, planned: list[Member]) -> set[int]:
         """Returns the jobs to place again. Those after a refused job are among them, as their plan counted on it."""
         members = [member for member in planned if member.placement.candidate]
         unplaced = [member for member in planned if not member.placement.candidate]
+        if self._in_order and unplaced:
+            stop = planned.index(unplaced[0])
+            for member in planned[stop + 1 :]:
+                self._broker.release(member.placement)
+                member.placement = Placement(None, "not sent, as an earlier job found no cluster")
+            members, unplaced = planned[:stop], planned[stop:]
         start = 0
         while start < len(members):
             end = self._end_of_wave(members, start)
@@ -86,7 +115,9 @@ class Handover:
             for member in unplaced:
                 placement = member.placement
                 self._set_aside(
-                    member.numbers, placement.reason, hopeless=not (placement.held or placement.waiting_helps)
+                    member.numbers,
+                    placement.reason,
+                    hopeless=self._in_order or not (placement.held or placement.waiting_helps),
                 )
         return set()
 
@@ -108,7 +139,7 @@ class Handover:
         shipments = self._upload(shipments)
         self._advance(shipments, lambda load: Stage.SUBMITTING)
         side_by_side(shipments, lambda carrier: carrier.submit(shipments[carrier]))
-        self._advance(shipments, lambda load: Stage.SUBMITTED if load.parcel.batch_id else Stage.SUBMITTING)
+        self._advance(shipments, lambda load: Stage.SUBMITTING if load.parcel.refusal else Stage.SUBMITTED)
         if doubtful := [load.parcel for load in everything if load.parcel.stage == Stage.SUBMITTING]:
             settle(self._workspace, self._submission.id, doubtful)
         for load in everything:
@@ -122,14 +153,14 @@ class Handover:
 
     def _record(self, wave: list[Member]) -> Shipments:
         journal, submission = self._journal, self._submission.id
-        by_carrier: dict[Carrier, list[Member]] = {}
+        by_carrier: dict[AnyCarrier, list[Member]] = {}
         with journal.transaction():
             for member in self._still_held(wave):
                 if member.form.dry_run:
                     detail = f"{DRY_RUN}: {member.candidate.target.label}"
                     jobs.update_held(journal, Span(submission, member.numbers), State.CANCELLED, detail)
                 else:
-                    by_carrier.setdefault(self._carriers[member.candidate.target.cluster.name], []).append(member)
+                    by_carrier.setdefault(self._carrier(member.candidate.target.cluster.name), []).append(member)
             shipments = {carrier: list(self._loads(carrier, members)) for carrier, members in by_carrier.items()}
             for load in (load for shipment in shipments.values() for load in shipment):
                 parcels.add_parcel(journal, load.parcel)
@@ -145,11 +176,11 @@ class Handover:
         kept = (structs.replace(member, numbers=[n for n in member.numbers if n not in gone]) for member in wave)
         return [member for member in kept if member.numbers]
 
-    def _loads(self, carrier: Carrier, members: list[Member]) -> Iterator[Load]:
+    def _loads(self, carrier: AnyCarrier, members: list[Member]) -> Iterator[Load]:
         yield from carrier.arrays([member for member in members if not member.placement.packed])
-        watchful = self._health.watchful and carrier.site.name not in self._health.proven
+        watchful = self._health.watchful and carrier.name not in self._health.proven
         for member in members:
-            if (placement := member.placement).packed:
+            if (placement := member.placement).packed and isinstance(carrier, Carrier):
                 room = max(1, member.candidate.target.room + placement.batch_jobs)
                 layout = lay_out(member.candidate, len(member.numbers), member.group.observed_s, room)
                 self._broker.set_batch_jobs(placement, layout.batch_jobs)
@@ -158,7 +189,7 @@ class Handover:
     def _upload(self, shipments: Shipments) -> Shipments:
         """Returns those that arrived."""
 
-        def upload(carrier: Carrier) -> ChangedInputError | None:
+        def upload(carrier: AnyCarrier) -> ChangedInputError | None:
             try:
                 carrier.upload(shipments[carrier])
             except ChangedInputError as error:
@@ -168,13 +199,14 @@ class Handover:
         arrived = {}
         for (carrier, shipment), error in zip(shipments.items(), side_by_side(shipments, upload), strict=True):
             if error is None:
-                arrived[carrier] = shipment
+                arrived[carrier] = [load for load in shipment if not load.parcel.refusal]
+                abandon(self._workspace, [load.parcel for load in shipment if load.parcel.refusal])
                 continue
             for load in shipment:
                 load.parcel.complaint = str(error)
                 if isinstance(error, ClusterError):
                     load.parcel.refusal = Refusal.NEVER if isinstance(error, UnpackError) else Refusal.UNCERTAIN
-            refused_by = carrier.site.name if isinstance(error, UnpackError) else None
+            refused_by = carrier.name if isinstance(error, UnpackError) else None
             abandon(self._workspace, [load.parcel for load in shipment], refused_by)
             if isinstance(error, ChangedInputError):
                 self._set_aside(self._users_of(error, shipment), str(error), hopeless=True)

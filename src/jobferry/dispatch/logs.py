@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.files import load_fetched
 from jobferry.journal.jobs import JobRecord
-from jobferry.journal.parcels import load_parcels
+from jobferry.journal.parcels import load_parcel
 from jobferry.model.errors import JobferryError
 
 STREAMS = ("stdout", "stderr")
@@ -37,9 +37,21 @@ class LogReader:
 
     def news(self, record: JobRecord) -> Iterator[tuple[str, bytes]]:
         """Pairs of a stream's name and its next bytes. Raises ClusterError."""
-        if not record.host:
+        if not record.has_output:
             return
-        folder = load_parcels(self._workspace.journal, record.submission)[record.parcel].folder
+        parcel = load_parcel(self._workspace.journal, record.parcel)
+        if service := self._workspace.service(record.cluster):
+            from jobferry.dispatch.arc.results import read_stream
+
+            for stream in self._streams:
+                key, job = f"{parcel.batch_id}/{stream}", self._workspace.form_of(record)
+                for chunk in read_stream(service, parcel.batch_id or "", job, stream, self._read.get(key, 0)):
+                    self._read[key] = self._read.get(key, 0) + len(chunk)
+                    yield stream, chunk
+        else:
+            yield from self._from_folder(record, parcel.folder)
+
+    def _from_folder(self, record: JobRecord, folder: str) -> Iterator[tuple[str, bytes]]:
         shell = self._workspace.site(record.cluster).shell
         unread = {stream: f"{folder}/jobs/{record.number}/{stream}" for stream in self._streams}
         while unread:

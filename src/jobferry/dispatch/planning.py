@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from random import Random
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct, structs
@@ -21,8 +23,12 @@ from jobferry.model.cluster import Cluster
 from jobferry.model.errors import ClusterError, InputError, suggestion
 from jobferry.model.job import Attribute, Condition, Job, Source, conditions_in
 from jobferry.model.replicas import Catalogue
-from jobferry.sites.settings import LOCAL
+from jobferry.model.search import Search
+from jobferry.sites.settings import ARC, LOCAL
 from jobferry.sites.site import Site, Survey, side_by_side
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.arc.service import Service
 
 _SURVEY = "survey"
 _OLDEST_PICTURE_INTERVALS = 3
@@ -35,10 +41,10 @@ class _Saved(Struct):
 
 def survey_clusters(workspace: Workspace, names: Iterable[str]) -> list[Survey]:
     """Side by side. A cluster that cannot be asked comes back with its error."""
-    sites = [workspace.site(name) for name in names]
+    sites = [workspace.reach(name) for name in names]
     found = {site.name: saved for site in sites if (saved := _saved_survey(workspace, site))}
     asking, asked_at = [site for site in sites if site.name not in found], time.time()
-    for site, answer in zip(asking, side_by_side(asking, Site.survey), strict=True):
+    for site, answer in zip(asking, side_by_side(asking, lambda site: site.survey()), strict=True):
         if isinstance(answer, ClusterError):
             answer = Survey(Cluster(site.name, site.settings.system, error=str(answer)))
         else:
@@ -47,7 +53,16 @@ def survey_clusters(workspace: Workspace, names: Iterable[str]) -> list[Survey]:
     return [found[site.name] for site in sites]
 
 
-def _saved_survey(workspace: Workspace, site: Site) -> Survey | None:
+def list_clusters(workspace: Workspace, indexes: Sequence[str] = ()) -> list[Cluster]:
+    if not indexes:
+        return [survey.cluster for survey in survey_clusters(workspace, workspace.configured or [LOCAL])]
+    from jobferry.dispatch.discovering import discover_clusters
+
+    surveys, _ = discover_clusters(workspace, Search(tuple(indexes)), partial(survey_clusters, workspace))
+    return [survey.cluster for survey in surveys]
+
+
+def _saved_survey(workspace: Workspace, site: "Site | Service") -> Survey | None:
     interval_s = site.settings.poll_interval
     if not interval_s or answers.take_turn(workspace.journal, site.name, _SURVEY, interval_s):
         return None
@@ -63,10 +78,10 @@ def _saved_survey(workspace: Workspace, site: Site) -> Survey | None:
 
 def save_survey(workspace: Workspace, survey: Survey, asked_at: float | None = None) -> None:
     """Keep it for other processes, where the cluster has a poll_interval. By default it stays as old as it was."""
-    site = workspace.site(survey.cluster.name)
-    if site.settings.poll_interval and not survey.cluster.error:
+    site = workspace.configured.get(survey.cluster.name)
+    if site and site.poll_interval and not survey.cluster.error:
         earlier = answers.last_answer(workspace.journal, site.name, _SURVEY)
-        body = msgspec.json.encode(_Saved(repr(site.settings), survey))
+        body = msgspec.json.encode(_Saved(repr(site), survey))
         answered_at = asked_at or (earlier.answered_at if earlier else 0)
         answers.save_answer(workspace.journal, site.name, _SURVEY, Answer(answered_at, body))
 
@@ -80,6 +95,7 @@ class Planner:
         jobs: Sequence[Job],
         policy: str | None,
         seed: int | None,
+        search: Search,
         snapshots: Snapshots,
         picture: Sequence[Cluster] | None = None,
     ) -> None:
@@ -87,18 +103,35 @@ class Planner:
         chooser = policy_named(policy)
         self.catalogue = _catalogue_for(workspace, jobs)
         by_default = list(workspace.configured) or [LOCAL]
-        if picture is None:
-            self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default))
-        else:
+        self.discovered = picture is None and bool(search.indexes)
+        self._unusable: dict[str, str] = {}
+        if picture is not None:
             self.surveys = [Survey(cluster) for cluster in picture]
+        elif search.indexes:
+            from jobferry.dispatch.discovering import discover_clusters
+
+            self.surveys, self._unusable = discover_clusters(workspace, search, partial(survey_clusters, workspace))
+        else:
+            self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default))
         self.caches = {} if picture is not None else self._look_into_caches(workspace)
-        self.grouping = Grouping(snapshots, self.caches)
-        on_request = () if picture is not None or LOCAL in by_default else (LOCAL,)
+        self.grouping = Grouping(
+            snapshots, {each.cluster.name: self.caches.get(each.cluster.name) for each in self.surveys}
+        )
+        on_request = () if picture is not None or search.indexes or LOCAL in by_default else (LOCAL,)
         clusters = [survey.cluster for survey in self.surveys]
-        self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request)
+        self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request, self._obstacle)
         for cluster in clusters:
             if cluster.error:
                 workspace.tell(f"{cluster.name} is left out: {cluster.error}")
+
+    def _obstacle(self, job: Job, cluster: Cluster) -> str | None:
+        if cluster.name in self._unusable or cluster.system != ARC:
+            return self._unusable.get(cluster.name)
+        from jobferry.sites.arc.xrsl import impossible
+
+        if job.checkpoint or any(output.keep for output in job.outputs or ()):
+            return "is reached through ARC, which keeps no checkpoint or output from one job to the next"
+        return next((f"cannot take it: {reason}" for reason in impossible(job)), None)
 
     def _look_into_caches(self, workspace: Workspace) -> dict[str, Cache]:
         """One that cannot be listed counts as empty."""
@@ -109,7 +142,7 @@ class Planner:
                 workspace.progress,
             )
             for survey in self.surveys
-            if not survey.cluster.error
+            if survey.workdir
         }
         if self.snapshots.all:
             side_by_side(caches.values(), Cache.look)
@@ -131,7 +164,7 @@ def _catalogue_for(workspace: Workspace, jobs: Sequence[Job]) -> Catalogue:
     return load_catalogue(workspace.journal) if any(entry.source is Source.CATALOGUE for entry in entries) else {}
 
 
-def check_names(workspace: Workspace, jobs: Sequence[Job], picture: Sequence[Cluster] | None = None) -> None:
+def check_names(workspace: Workspace, jobs: Sequence[Job], configured_only: bool = True) -> None:
     """Raises InputError for a cluster or catalogue entry that does not exist."""
     catalogue = _catalogue_for(workspace, jobs)
     for job in jobs:
@@ -143,10 +176,10 @@ def check_names(workspace: Workspace, jobs: Sequence[Job], picture: Sequence[Clu
             for output in form.outputs or ():
                 if output.keep and output.keep in load_catalogue(workspace.journal):
                     workspace.tell(f"When the job succeeds, its output replaces the catalogue entry '{output.keep}'.")
-            if picture is None:
+            if configured_only:
                 for condition in conditions_in(form.requires):
                     if condition.attribute is Attribute.CLUSTER_NAME:
-                        workspace.named_site(condition.value, job.origin)
+                        workspace.require_known(condition.value, job.origin)
                 if form.only_on and form.only_on not in (*workspace.configured, LOCAL):
                     advice = suggestion(form.only_on, workspace.configured)
                     workspace.tell(f"{job.origin}: [on.{form.only_on}] is not used: there is no such cluster{advice}")
@@ -194,6 +227,10 @@ def unhonoured(workspace: Workspace, job: Job, placement: Placement) -> list[str
         return []
     cluster, form = candidate.target.cluster, job.forms[candidate.form]
     notes = [f"{name}: only a grid service acts on it" for name, _ in form.grid_attributes]
-    if cluster.name in (*workspace.configured, LOCAL):
+    if cluster.system == ARC:
+        from jobferry.sites.arc import xrsl
+
+        notes = xrsl.unhonoured(form)
+    elif cluster.name in (*workspace.configured, LOCAL) and not workspace.service(cluster.name):
         notes += workspace.site(cluster.name).control.unhonoured(form.wishes)
     return [f"{cluster.name} cannot honour {note}." for note in notes]

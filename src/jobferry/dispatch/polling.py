@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from jobferry.batch.base import Handle, Phase, Refusal
 from jobferry.dispatch.evidence import Inquiry, Sighting, Watched
@@ -17,6 +18,10 @@ from jobferry.model.replicas import Entry, Replica
 from jobferry.model.states import Cause, State
 from jobferry.sites.site import Site, side_by_side
 from jobferry.sites.traces import Kept, Place
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.arc.service import Service
+    from jobferry.dispatch.arc.watching import ArcInquiry
 
 _STATUS = "status"
 _ALL_MEMBERS = -1
@@ -61,7 +66,8 @@ def abandon(workspace: Workspace, unsent: list[Parcel], refused_by: str | None =
             ):
                 records = jobs.load_ticket(journal, parcel.submission, parcel.id, ticket)
                 for record in records:
-                    give_back(record, parcel.complaint or "the hand-over was interrupted", refused_by)
+                    queue = f"{parcel.cluster}/{parcel.queue}" if parcel.refusal == Refusal.NEVER else None
+                    give_back(record, parcel.complaint or "the hand-over was interrupted", refused_by or queue)
                 jobs.save_jobs(journal, records)
 
 
@@ -80,31 +86,37 @@ def _inquire(workspace: Workspace, watched: list[Watched], ask_schedulers: bool)
     by_cluster: dict[str, list[Watched]] = {}
     for entry in watched:
         by_cluster.setdefault(entry.parcel.cluster, []).append(entry)
-    problems, inquiries = {}, []
+    problems, inquiries = {}, {}
     for name, entries in by_cluster.items():
         try:
-            inquiries.append(_inquiry(workspace, workspace.site(name), entries, ask_schedulers))
+            inquiries[name] = _inquiry(workspace, workspace.reach(name), entries, ask_schedulers)
         except ClusterError as error:
             problems[name] = str(error)
-    for inquiry, failure in zip(inquiries, side_by_side(inquiries, Inquiry.run), strict=True):
+    for name, failure in zip(inquiries, side_by_side(inquiries.values(), lambda inquiry: inquiry.run()), strict=True):
+        inquiry, site = inquiries[name], workspace.reach(name)
         if problem := failure or inquiry.problem:
-            problems[inquiry.site.name] = str(problem)
+            problems[name] = str(problem)
         if not failure:
             with workspace.journal.transaction():
-                if inquiry.answer and inquiry.answered_anew and inquiry.site.settings.poll_interval:
-                    answers.save_answer(workspace.journal, inquiry.site.name, _STATUS, inquiry.answer)
-                for entry in inquiry.watched:
+                if inquiry.new_answer and site.settings.poll_interval:
+                    answers.save_answer(workspace.journal, name, _STATUS, inquiry.new_answer)
+                for entry in by_cluster[name]:
                     if entry.sighting:
-                        _apply(workspace, entry, entry.sighting, inquiry.site.grace_s)
+                        _apply(workspace, entry, entry.sighting, site.grace_s)
     return problems
 
 
-def _inquiry(workspace: Workspace, site: Site, entries: list[Watched], ask_scheduler: bool) -> Inquiry:
-    if not (interval_s := site.settings.poll_interval):
-        return Inquiry(site, entries, ask_scheduler or site.settings.poll_interval == 0, None)
-    if answers.take_turn(workspace.journal, site.name, _STATUS, interval_s):
-        return Inquiry(site, entries, True, None)
-    return Inquiry(site, entries, False, answers.last_answer(workspace.journal, site.name, _STATUS))
+def _inquiry(workspace: Workspace, site: "Site | Service", entries: list[Watched], ask: bool) -> "Inquiry | ArcInquiry":
+    if interval_s := site.settings.poll_interval:
+        ask = answers.take_turn(workspace.journal, site.name, _STATUS, interval_s)
+    ask = ask or interval_s == 0
+    if isinstance(site, Site):
+        earlier = answers.last_answer(workspace.journal, site.name, _STATUS) if interval_s and not ask else None
+        return Inquiry(site, entries, ask, earlier)
+    from jobferry.dispatch.arc.watching import ArcInquiry
+
+    # A service has no files that are cheaper to look at than it is to ask.
+    return ArcInquiry(workspace, site, [entry for entry in entries if ask or entry.stops])
 
 
 def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: float) -> None:

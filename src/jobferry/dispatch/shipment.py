@@ -64,12 +64,17 @@ class Carrier:
         snapshots: Snapshots,
         catalogue: Catalogue,
     ) -> None:
-        self.site, self.cache = site, cache
+        self.site, self.cache, self.name = site, cache, site.name
         self._submission, self._snapshots = submission, snapshots
         self._staging = Staging(cache, snapshots, catalogue, survey.cluster)
         self._folder = f"{survey.workdir}/{submission.token}"
         most = survey.cluster.max_array
         self.largest_array = LARGEST_ARRAY if most is None else max(1, min(most, LARGEST_ARRAY))
+
+    @property
+    def sent_bytes(self) -> int | None:
+        """None if no job with local inputs went this way."""
+        return self.cache.sent_bytes if self.cache.used else None
 
     def arrays(self, members: list[Member]) -> Iterator[Load]:
         """Jobs that ask one queue for the same things share an array."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 from msgspec import Struct, structs
 
 from jobferry.broker.explanations import Verdict
@@ -17,6 +18,7 @@ from jobferry.journal.jobs import load_held
 from jobferry.journal.submissions import Submission, add_submission, load_snapshots
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import NoPlaceError
+from jobferry.model.search import Search
 from jobferry.model.sweep import Sweep
 from jobferry.model.tokens import new_token
 from jobferry.model.units import and_more, counted
@@ -34,6 +36,7 @@ class Planned(Struct):
 class Submitted(Struct):
     submission: Submission
     sent_bytes: dict[str, int]  # For each cluster that got jobs with local inputs.
+    stopped: str | None = None  # Why the later jobs were left out.
 
 
 def _plan(
@@ -41,7 +44,7 @@ def _plan(
 ) -> tuple[list[Sweep], Planner, list[Planned]]:
     sweeps = description.sweeps
     require_inputs(description.distinct_jobs())
-    check_names(workspace, list(description.distinct_jobs()), picture)
+    check_names(workspace, list(description.distinct_jobs()), picture is None and not description.search.indexes)
     for note in description.notes:
         workspace.tell(note)
     if picture is None:
@@ -49,7 +52,8 @@ def _plan(
         sweeps = [structs.replace(sweep, job=job) for sweep, job in zip(sweeps, templates, strict=True)]
     jobs = list(structs.replace(description, sweeps=sweeps).distinct_jobs())
     snapshots = freeze(jobs, workspace.tell, copy) if picture is None else Snapshots([])
-    planner, planned = Planner(workspace, jobs, description.policy, description.seed, snapshots, picture), []
+    planner = Planner(workspace, jobs, description.policy, description.seed, description.search, snapshots, picture)
+    planned = []
     for sweep, held in zip(sweeps, as_new(sweeps), strict=True):
         for group in planner.grouping.groups(sweep, held):
             verdicts = planner.broker.verdicts(group.job, None, group.uploads) if explain else None
@@ -85,22 +89,44 @@ def require_places(planned: Sequence[Planned]) -> None:
         raise NoPlaceError("\n".join([*lines, "Nothing was sent."]))
 
 
-def submit(workspace: Workspace, description: Description) -> Submitted:
-    """Raises InputError or NoPlaceError before anything is recorded or sent."""
+def submit(workspace: Workspace, description: Description, in_order: bool = False, explain: bool = False) -> Submitted:
+    """Raises InputError or NoPlaceError before anything is recorded or sent.
+
+    With `in_order` it sends the jobs up to the first that has no target, and holds none, as the specification says.
+    """
     journal = workspace.journal
     with journal.using_inputs():
-        sweeps, planner, planned = _plan(workspace, description, True, False, None)
+        sweeps, planner, planned = _plan(workspace, description, True, explain, None)
+        for entry in planned:
+            for verdict in entry.verdicts or ():
+                workspace.tell(f"Job {entry.member.numbers[0]}: {verdict.label} {verdict.text}")
+        stopped = None
+        if in_order and (unplaced := next((e.member for e in planned if not e.member.placement.candidate), None)):
+            stopped, last = (
+                f"{unplaced.group.job.name}: no cluster found. {unplaced.placement.reason}",
+                unplaced.numbers[0] - 1,
+            )
+            if not last:
+                raise NoPlaceError(f"{stopped}\nNothing was sent.")
+            for entry in planned[last:]:
+                planner.broker.release(entry.member.placement)
+            sweeps, planned = sweeps[:last], planned[:last]
         require_places(planned)
-        choices = (description.policy, description.seed, description.keep_going)
+        choices = (
+            description.policy,
+            description.seed,
+            description.keep_going,
+            msgspec.json.encode(description.search).decode(),
+        )
         submission = add_submission(journal, new_token(), sweeps, planner.snapshots.encode(), choices)
     try:
         with journal.handing_over(submission.id):
-            handover = Handover(workspace, submission, planner, health_of(workspace, submission.id))
+            handover = Handover(workspace, submission, planner, health_of(workspace, submission.id), in_order)
             handover.run([entry.member for entry in planned])
     except KeyboardInterrupt:
         workspace.tell(f"Submission {submission.id} is recorded. `jobferry wait {submission.id}` sends the rest.")
         raise
-    return Submitted(submission, {name: cache.sent_bytes for name, cache in planner.caches.items() if cache.used})
+    return Submitted(submission, handover.sent_bytes, stopped)
 
 
 def send_held(workspace: Workspace, submission: Submission) -> None:
@@ -113,6 +139,7 @@ def send_held(workspace: Workspace, submission: Submission) -> None:
             sweeps = [(workspace.sweep(submission.id, alike.template), alike.numbers) for alike in held]
             jobs = [job_at(sweep, n) for sweep, numbers in sweeps for n in (numbers[:1] if sweep.uniform else numbers)]
             snapshots = Snapshots.decode(load_snapshots(journal, submission.id))
-            planner = Planner(workspace, jobs, submission.policy, submission.seed, snapshots)
+            search = msgspec.json.decode(submission.search, type=Search)
+            planner = Planner(workspace, jobs, submission.policy, submission.seed, search, snapshots)
             handover = Handover(workspace, submission, planner, health)
             handover.run(handover.place(held))

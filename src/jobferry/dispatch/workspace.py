@@ -11,11 +11,13 @@ from msgspec import Struct
 from jobferry import folders
 from jobferry.journal.database import Journal
 from jobferry.journal.jobs import JobRecord, Span, load_jobs
+from jobferry.journal.parcels import service_url
 from jobferry.journal.submissions import Submission, find_submission, list_submissions, load_template
 from jobferry.journal.summaries import Bunch, count_states, summarise
 from jobferry.model.errors import ClusterError, InputError, suggestion
 
 if TYPE_CHECKING:
+    from jobferry.dispatch.arc.service import Service
     from jobferry.model.job import Job
     from jobferry.model.sweep import Sweep
     from jobferry.sites.settings import ClusterSettings
@@ -47,6 +49,7 @@ class Workspace:
         self._tell = tell
         self._told: set[str] = set()
         self._sites: dict[str, Site] = {}
+        self._services: dict[str, Service] = {}
         self._templates: dict[tuple[int, int], Sweep] = {}
 
     def tell(self, message: str) -> None:
@@ -72,17 +75,44 @@ class Workspace:
         if name not in self._sites:
             if name != LOCAL and name not in self.configured:
                 raise ClusterError(f"is no longer in {folders.clusters_file()}")
+            if name in self.configured and self.configured[name].url:
+                raise ClusterError("is reached through ARC, which gives no access to its folders")
             self._sites[name] = Site(self.configured.get(name) or ClusterSettings(LOCAL, LOCAL))
         return self._sites[name]
 
+    def service(self, name: str) -> "Service | None":
+        """The cluster's ARC service, if that is how it is reached. A discovered one is known from its parcels."""
+        if name not in self._services:
+            if (settings := self.configured.get(name)) and settings.url:
+                from jobferry.dispatch.arc.service import Service
+
+                self._services[name] = Service(settings, self.tell)
+            elif not settings and name != "local" and (url := service_url(self.journal, name)):
+                self.meet(name, url)
+        return self._services.get(name)
+
+    def meet(self, name: str, url: str) -> "Service":
+        from jobferry.dispatch.arc.service import Service
+        from jobferry.sites.settings import ARC, ClusterSettings
+
+        self._services[name] = Service(ClusterSettings(name, ARC, url=url), self.tell, configured=False)
+        return self._services[name]
+
+    def reach(self, name: str) -> "Site | Service":
+        return self.service(name) or self.site(name)
+
     def named_site(self, name: str, origin: str = "") -> "Site":
         """For a name that the user typed."""
+        self.require_known(name, origin)
         try:
             return self.site(name)
-        except ClusterError:
-            known = list(dict.fromkeys([*self.configured, "local"]))
+        except ClusterError as error:
+            raise InputError(f"{name} {error}", origin) from None
+
+    def require_known(self, name: str, origin: str = "") -> None:
+        if name not in (known := list(dict.fromkeys([*self.configured, "local"]))):
             advice = suggestion(name, known) or f"; there are: {', '.join(known)}"
-            raise InputError(f"unknown cluster '{name}'{advice}", origin) from None
+            raise InputError(f"unknown cluster '{name}'{advice}", origin)
 
     def sweep(self, submission: int, template: int) -> "Sweep":
         if (key := (submission, template)) not in self._templates:

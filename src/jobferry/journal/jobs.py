@@ -43,7 +43,6 @@ class JobRecord(Struct, gc=False):
     told_to_stop: bool
     fetched: bool
     cleaned: bool
-    remote_id: str | None
     cluster: str
     queue: str
     reason: str | None
@@ -55,6 +54,10 @@ class JobRecord(Struct, gc=False):
     @property
     def final(self) -> bool:
         return self.state in FINAL_STATES
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self.host) or self.state == State.RUNNING
 
     @property
     def placed(self) -> bool:
@@ -186,14 +189,14 @@ def begin_attempts(
     ]
     those = "submission = ? AND number IN (SELECT value FROM json_each(?)) AND NOT live"
     journal.db.executemany(
-        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, runtime_s, remote_id
+        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, runtime_s
             FROM job WHERE {those} AND attempt""",
         (row[3:] for row in rows),
     )
     journal.db.executemany(
         f"""UPDATE job SET state = 'unknown', detail = '', sample = NULL, attempt = attempt + 1, parcel = ?, ticket = ?,
             form = ?, live = 1, outcome = NULL, host = NULL, runtime_s = NULL, gone_since = NULL, pulse = '',
-            told_to_stop = 0, fetched = 0, cleaned = 0, remote_id = NULL WHERE {those}""",
+            told_to_stop = 0, fetched = 0, cleaned = 0 WHERE {those}""",
         rows,
     )
 
@@ -243,10 +246,10 @@ def mark_span_cleaned(journal: Journal, span: Span) -> None:
     journal.db.execute(f"UPDATE job SET cleaned = 1 WHERE {span.sql} AND NOT live")
 
 
-def attempts_of(journal: Journal, span: Span) -> list[tuple[int, int, str | None]]:
-    """The job, parcel and remote id of every attempt."""
-    query = f"""SELECT number, parcel, remote_id FROM job WHERE {span.sql} AND attempt UNION ALL
-                SELECT * FROM (SELECT job AS number, parcel, remote_id FROM earlier_attempt WHERE submission = ?)
+def attempts_of(journal: Journal, span: Span) -> list[tuple[int, int]]:
+    """The job and parcel of every attempt."""
+    query = f"""SELECT number, parcel FROM job WHERE {span.sql} AND attempt UNION ALL
+                SELECT * FROM (SELECT job AS number, parcel FROM earlier_attempt WHERE submission = ?)
                 WHERE number IN (SELECT number FROM job WHERE {span.sql})"""
     return journal.db.execute(query, (span.submission,)).fetchall()
 

@@ -48,6 +48,16 @@ def load_parcels(journal: Journal, submission: int) -> dict[int, Parcel]:
     return {row[0]: Parcel(*row) for row in rows}
 
 
+def load_parcel(journal: Journal, parcel: int) -> Parcel:
+    return Parcel(*journal.db.execute("SELECT * FROM parcel WHERE id = ?", (parcel,)).fetchone())
+
+
+def service_url(journal: Journal, cluster: str) -> str | None:
+    query = "SELECT folder FROM parcel WHERE cluster = ? AND folder LIKE 'https://%' ORDER BY id DESC LIMIT 1"
+    row = journal.db.execute(query, (cluster,)).fetchone()
+    return row[0] if row else None
+
+
 def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
     """Saves its answer too. False if another process moved it on first."""
     parcel.changed_at = time.time()

@@ -10,6 +10,7 @@ CREATE TABLE submission (
     policy TEXT,
     seed INTEGER,
     keep_going INTEGER NOT NULL,
+    search TEXT NOT NULL,           -- a Search as JSON
     jobs INTEGER NOT NULL,
     swept INTEGER NOT NULL,         -- whether any of them come from a sweep
     cleaned INTEGER NOT NULL DEFAULT 0
@@ -61,7 +62,6 @@ CREATE TABLE job (
     told_to_stop INTEGER NOT NULL DEFAULT 0,
     fetched INTEGER NOT NULL DEFAULT 0,
     cleaned INTEGER NOT NULL DEFAULT 0,
-    remote_id TEXT,                             -- where a service names each job itself
     PRIMARY KEY (submission, number)
 ) WITHOUT ROWID;
 CREATE INDEX live_job ON job (submission, parcel, ticket) WHERE live;
@@ -74,7 +74,6 @@ CREATE TABLE earlier_attempt (
     outcome TEXT,
     host TEXT,
     runtime_s REAL,
-    remote_id TEXT,
     PRIMARY KEY (submission, job, number)
 ) WITHOUT ROWID;
 

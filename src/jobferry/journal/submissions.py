@@ -25,6 +25,7 @@ class Submission(Struct, frozen=True):
     policy: str | None
     seed: int | None
     keep_going: bool
+    search: str
     jobs: int
     swept: bool
     cleaned: bool
@@ -35,15 +36,15 @@ def add_submission(
     token: str,
     sweeps: Sequence["Sweep"],
     snapshots: Sequence[bytes],
-    choices: tuple[str | None, int | None, bool],
+    choices: tuple[str | None, int | None, bool, str],
 ) -> Submission:
-    """`choices` are its policy, seed and keep_going. All its jobs start as held; template N is sweep N."""
+    """`choices` are its policy, seed, keep_going and search. All its jobs start as held; template N is sweep N."""
     db, row = (
         journal.db,
         (token, sweeps[0].title, time.time(), *choices, sweeps[-1].numbers[-1], any(s.axes for s in sweeps), False),
     )
     with journal.transaction():
-        new = db.execute("INSERT INTO submission VALUES (NULL,?,?,?,?,?,?,?,?,?)", row).lastrowid or 0
+        new = db.execute("INSERT INTO submission VALUES (NULL,?,?,?,?,?,?,?,?,?,?)", row).lastrowid or 0
         db.executemany(
             "INSERT INTO template VALUES (?,?,?)", ((new, n, msgspec.msgpack.encode(s)) for n, s in enumerate(sweeps))
         )

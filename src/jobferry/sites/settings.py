@@ -13,7 +13,10 @@ from jobferry.reading import values
 from jobferry.reading.text import read_text
 from jobferry.reading.toml import Table
 
-LOCAL = "local"
+LOCAL, ARC = "local", "arc"
+_SYSTEMS = (*RUNS_JOBS, ARC)
+_OF_ARC = frozenset({"url", "proxy", "token_file", "ca"})
+_OF_SHELLS = frozenset("ssh ssh_options workdir bin_path account qos setup directives environments batch_env".split())  # noqa: SIM905
 
 
 class ClusterSettings(Struct, frozen=True):
@@ -21,6 +24,10 @@ class ClusterSettings(Struct, frozen=True):
     system: str
     ssh: str | None = None
     ssh_options: tuple[str, ...] = ()
+    url: str | None = None
+    proxy: str | None = None
+    token_file: str | None = None
+    ca: str | None = None
     workdir: str | None = None
     bin_path: str | None = None
     account: str | None = None
@@ -50,8 +57,8 @@ def cluster_name(value: object) -> str:
 
 
 def _system(value: object) -> str:
-    if (system := values.word(value).lower()) not in RUNS_JOBS:
-        raise ValueError(f"jobs cannot be run on '{value}'{suggestion(system, RUNS_JOBS)} ({', '.join(RUNS_JOBS)})")
+    if (system := values.word(value).lower()) not in _SYSTEMS:
+        raise ValueError(f"jobs cannot be run on '{value}'{suggestion(system, _SYSTEMS)} ({', '.join(_SYSTEMS)})")
     return system
 
 
@@ -59,6 +66,14 @@ def _destination(value: object) -> str:
     if re.search(r"^-|\s", destination := values.word(value)):
         raise ValueError(f"'{destination}' is not a host or alias; options go in ssh_options")
     return destination
+
+
+def _url(value: object) -> str:
+    if not re.fullmatch(r"(https://)?[\w.\[\]:-]+(/\S*)?", url := values.word(value)) or re.match(
+        r"(?!https)\w+://", url
+    ):
+        raise ValueError(f"'{url}' is not an https address, such as https://ce.example.org/arex")
+    return url if url.startswith("https://") else f"https://{url}"
 
 
 def _workdir(value: object) -> str:
@@ -86,6 +101,10 @@ CHECKS: dict[str, Callable[[object], Any]] = {
     "system": _system,
     "ssh": _destination,
     "ssh_options": values.list_of(values.scalar),
+    "url": _url,
+    "proxy": values.word,
+    "token_file": values.word,
+    "ca": values.word,
     "workdir": _workdir,
     "bin_path": values.word,
     "account": _label,
@@ -133,6 +152,12 @@ def _cluster(clusters: Table, name: str) -> ClusterSettings:
         raise InputError('ssh: system = "local" is this machine', table.origin("ssh"))
     if given["system"] != LOCAL and "cpus" in given:
         raise InputError('cpus: only for system = "local"; a batch system tells its own', table.origin("cpus"))
+    if misplaced := sorted(table.values.keys() & (_OF_SHELLS if given["system"] == ARC else _OF_ARC)):
+        raise InputError(f'{misplaced[0]}: has no meaning for system = "{given["system"]}"', table.origin(misplaced[0]))
+    if given["system"] == ARC and "url" not in given:
+        raise InputError(f"the cluster '{name}' needs a url, such as https://ce.example.org/arex", table.origin())
+    for key in given.keys() & _OF_ARC - {"url"}:
+        given[key] = str(table.path.parent / Path(given[key]).expanduser())
     given["ssh_options"] = _beside(given.get("ssh_options", ()), table.path.parent)
     return ClusterSettings(
         name,

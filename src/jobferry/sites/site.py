@@ -82,35 +82,7 @@ class Site:
             disk_mb=int(free_kb) // 1024 if free_kb.isdecimal() else None,
             url_schemes=_CURL_SCHEMES if "curl" in tools else (),
         )
-        return Survey(self._as_configured(cluster), workdir.rstrip("/") or "/")
-
-    def _as_configured(self, cluster: Cluster) -> Cluster:
-        settings = self.settings
-        present = [queue.name for queue in cluster.queues]
-        if settings.queues and set(settings.queues).isdisjoint(present):
-            advice = suggestion(settings.queues[0], present)
-            raise UnknownQueueError(f"has no queue '{settings.queues[0]}'{advice}")
-        queues = tuple(map(self._limited, (q for q in cluster.queues if q.name in (settings.queues or present))))
-        quotas = cluster.quotas
-        if settings.max_jobs is not None:
-            mine = sum(job.mine for job in cluster.jobs or ())
-            quotas += (Quota("max_jobs", settings.max_jobs, mine, tuple(present)),)
-        system = f"{cluster.system}-{cluster.version}" if cluster.version else cluster.system
-        return structs.replace(
-            cluster,
-            queues=queues,
-            quotas=quotas,
-            nodes=tuple(structs.replace(node, opsys=settings.opsys or node.opsys) for node in cluster.nodes),
-            host_names=tuple(filter(None, [settings.grid_name, (settings.ssh or "").rpartition("@")[2]])),
-            environments=tuple(settings.environments),
-            middleware=(system, *settings.middleware),
-            node_access=settings.node_access,
-            benchmarks=cluster.benchmarks | settings.benchmarks,
-        )
-
-    def _limited(self, queue: Queue) -> Queue:
-        limits = [limit for limit in (queue.max_queued, self.settings.max_queued) if limit is not None]
-        return structs.replace(queue, max_queued=min(limits, default=None))
+        return Survey(as_configured(cluster, self.settings), workdir.rstrip("/") or "/")
 
     def find(self, path: str, measure: bool = False) -> Found | None:
         """A relative path starts at the home folder. None if nothing is there."""
@@ -120,6 +92,38 @@ class Site:
             return None
         kind, size_kb, absolute = result.output().split("\n", 2)
         return Found(absolute.replace("/./", "/"), kind == "folder", int(size_kb) * 1024 if size_kb else None)
+
+
+def as_configured(cluster: Cluster, settings: ClusterSettings) -> Cluster:
+    """The picture, with what only the user's settings can tell."""
+    present = [queue.name for queue in cluster.queues]
+    if settings.queues and set(settings.queues).isdisjoint(present):
+        advice = suggestion(settings.queues[0], present)
+        raise UnknownQueueError(f"has no queue '{settings.queues[0]}'{advice}")
+    queues = tuple(_limited(queue, settings) for queue in cluster.queues if queue.name in (settings.queues or present))
+    quotas = cluster.quotas
+    if settings.max_jobs is not None:
+        mine = sum(job.mine for job in cluster.jobs or ())
+        quotas += (Quota("max_jobs", settings.max_jobs, mine, tuple(present)),)
+    system = f"{cluster.system}-{cluster.version}" if cluster.version else cluster.system
+    return structs.replace(
+        cluster,
+        queues=queues,
+        quotas=quotas,
+        nodes=tuple(structs.replace(node, opsys=settings.opsys or node.opsys) for node in cluster.nodes),
+        host_names=tuple(
+            filter(None, [*cluster.host_names, settings.grid_name, (settings.ssh or "").rpartition("@")[2]])
+        ),
+        environments=(*cluster.environments, *settings.environments),
+        middleware=(system, *cluster.middleware, *settings.middleware),
+        node_access=settings.node_access or cluster.node_access,
+        benchmarks=cluster.benchmarks | settings.benchmarks,
+    )
+
+
+def _limited(queue: Queue, settings: ClusterSettings) -> Queue:
+    limits = [limit for limit in (queue.max_queued, settings.max_queued) if limit is not None]
+    return structs.replace(queue, max_queued=min(limits, default=None))
 
 
 def _expandable(folder: str) -> str:

@@ -45,7 +45,7 @@ def parcel_script(settings: RunnerSettings) -> str:
 def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]]) -> str | None:
     """None where the job can inherit all it needs from the submitting shell."""
     parts = [((), settings.setup)] if settings.setup else []
-    steps = [*parts, *((arguments, settings.environments[name]) for name, *arguments in environments)]
+    steps = [*parts, *((arguments, settings.environments.get(name, "")) for name, *arguments in environments)]
     if not steps and not settings.ssh:
         return None
     lines = [f"PATH=$PATH:{quote(settings.bin_path)}"] if settings.bin_path else []

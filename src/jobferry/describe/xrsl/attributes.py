@@ -183,6 +183,9 @@ def _for_the_grid(check: Callable[[str], object] | None = None) -> Reader:
     return read
 
 
+pass_through = _for_the_grid()
+
+
 def _cache(context: Context, relation: Relation) -> None:
     """Each attempt downloads its URLs afresh, which is what `no` asks for."""
     if _yes_or_no(_one(relation)):

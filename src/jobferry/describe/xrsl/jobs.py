@@ -22,16 +22,18 @@ Tree = Relation | Group
 T = TypeVar("T")
 
 
-def read_xrsl(text: str, source: str, base: Path, notes: list[str]) -> list[Draft]:
+def read_xrsl(text: str, source: str, base: Path, notes: list[str], lenient: bool = False) -> list[Draft]:
+    """`lenient` lets unknown attributes through."""
     parser = Parser(text, source)
-    reader = _JobReader(parser, base, Path(source).stem)
+    reader = _JobReader(parser, base, Path(source).stem, lenient)
     drafts = [reader.read(tree) for tree in parser.parse()]
     notes += parser.notes
     return drafts
 
 
 class _JobReader:
-    def __init__(self, parser: Parser, base: Path, default_name: str) -> None:
+    def __init__(self, parser: Parser, base: Path, default_name: str, lenient: bool) -> None:
+        self._lenient = lenient
         self._parser, self._base, self._default_name = parser, base, default_name
 
     def read(self, tree: Tree) -> Draft:
@@ -62,6 +64,9 @@ class _JobReader:
         for member in form:
             if isinstance(member, Group) or _name(member) in CONDITION_OPERATORS:
                 draft.requires += self._requirements(member)
+                continue
+            if self._lenient and _name(member) not in READERS:
+                attributes.pass_through(context, member)
                 continue
             self._check(member)
             earlier = seen.setdefault(member.name, member)

@@ -60,7 +60,7 @@ def server_xrsl(
         _relation("jobname", name),
         _relation("stdout", STDOUT),
         _relation("stderr", STDERR),
-        _lists("inputfiles", [(LAUNCHER, ""), *((file.name, file.size) for file in uploads), *downloads]),
+        _lists("inputfiles", [*({LAUNCHER: ""} | {file.name: str(file.size) for file in uploads}).items(), *downloads]),
         _relation("executables", *executables),
         _lists("outputfiles", _server_outputs(job)),
         # The launcher sets them all; these are for the site's runtime environments, which run before it.
