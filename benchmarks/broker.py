@@ -16,6 +16,12 @@ import arc, sys
 jobs = arc.JobDescriptionList()
 assert arc.JobDescription.Parse(open(sys.argv[1]).read(), jobs) and len(jobs) == int(sys.argv[2])
 """
+OUR_READER = """
+import gc, pathlib, sys
+from jobferry.describe.read import describe
+gc.set_threshold(1_000_000)  # As the commands do.
+assert len(describe([pathlib.Path(sys.argv[1])], {}).jobs) == int(sys.argv[2])
+"""
 
 
 def startup():
@@ -48,11 +54,14 @@ def xrsl():
     with tempfile.TemporaryDirectory() as folder:
         for name in ("run.sh", "data"):
             Path(folder, name).touch()
-        paths = [request(folder, jobs) for jobs in (10_000, 40_000)]
-        small_s, large_s = medians([(JOBFERRY, "check", "--json", path) for path in paths], 3, cwd=folder)
+        small, large = (request(folder, jobs) for jobs in (10_000, 40_000))
+        reader = (sys.executable, "-c", OUR_READER)
+        commands = [(*reader, small, 10_000), (*reader, large, 40_000), (JOBFERRY, "check", "--json", small)]
+        small_s, large_s, check_s = medians(commands, 5, cwd=folder)
         report(f"40,000 jobs in {large_s:.2f} s over 10,000 in {small_s:.2f} s", large_s / small_s, at_most=4.6)
-        arc_s = seconds("/usr/bin/python3", "-c", ARC_PARSER, paths[0], 10_000, cwd=folder)
-        report(f"ARC's {arc_s:.1f} s over jobferry check's {small_s:.2f} s", arc_s / small_s, at_least=50)
+        arc_s = seconds("/usr/bin/python3", "-c", ARC_PARSER, small, 10_000, cwd=folder)
+        report(f"ARC's parser, {arc_s:.1f} s, over ours, {small_s:.2f} s", arc_s / small_s, at_least=50)
+        print(f"The same over all of `jobferry check --json`, {check_s:.2f} s: {arc_s / check_s:.1f}")
 
 
 if __name__ == "__main__":

@@ -94,7 +94,7 @@ def test_check_and_plan_from_a_saved_picture(user):
     assert (
         job.items() >= {"command": ["x", "y"], "cpus": 1, "nodes": None, "memory_mb": 2048, "walltime_s": 5400}.items()
     )
-    user.write("picture.json", user("clusters", "--json").stdout.replace('"name": "local"', '"name": "saved"'))
+    user.write("picture.json", user("clusters", "--json").stdout.replace('"local"', '"saved"'))
     assert "* saved/main  fits" in user("plan", "--explain", "--from", "picture.json", "--", "x").stdout
 
 

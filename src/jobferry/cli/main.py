@@ -60,4 +60,4 @@ def main() -> None:
     jobferry clusters add ALIAS                 adds a cluster that ssh reaches
     """
     # Large requests make many objects and few cycles; the default setting spends a third of the time looking.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)

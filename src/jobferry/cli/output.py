@@ -61,13 +61,15 @@ def open_workspace() -> "Workspace":
     return Workspace(tell, progress)
 
 
-def _json(value: object) -> str:
-    import json
-
+def _json(value: object) -> bytes:
     import msgspec
 
-    # In ASCII, so that no locale can garble it.
-    return json.dumps(value, default=msgspec.to_builtins)
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # A file name that is not UTF-8, which only escapes can carry.
+        import json
+
+        return json.dumps(value, default=msgspec.to_builtins).encode()
 
 
 def print_json(value: object) -> None:
@@ -77,12 +79,12 @@ def print_json(value: object) -> None:
 
 def print_json_list(items: Iterable[object]) -> None:
     """A part at a time, as there may be millions."""
-    rest, opening = iter(items), "["
+    rest, opening = iter(items), b"["
     while part := list(islice(rest, 2000)):
         progress("")
         click.echo(opening + _json(part)[1:-1], nl=False)
-        opening = ", "
-    click.echo("[]" if opening == "[" else "]")
+        opening = b","
+    click.echo("[]" if opening == b"[" else "]")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

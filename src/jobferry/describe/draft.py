@@ -117,6 +117,8 @@ def _without(requirements: tuple[Requirement, ...], lifted: set[Attribute]) -> t
 
 def axes_of(draft: Draft, flags: Draft) -> list[Axis]:
     """A flag's parameter replaces the file's of that name."""
+    if not (draft.each or draft.table or flags.each or flags.table):
+        return []
     replaced = {axis.names for axis in flags.each}
     table = flags.table or draft.table
     return [*([table] if table else []), *(axis for axis in draft.each if axis.names not in replaced), *flags.each]
@@ -125,19 +127,20 @@ def axes_of(draft: Draft, flags: Draft) -> list[Axis]:
 def finish(draft: Draft, flags: Draft) -> Job:
     """The job in all its forms. Flags override each of them."""
     job = _job(overlay(draft, flags))
+    if not draft.alternatives and not draft.on:
+        return job
     forms = [_job(overlay(alternative, flags)) for alternative in draft.alternatives]
     forms += [
         structs.replace(_job(overlay(overlay(draft, override), flags)), only_on=cluster)
         for cluster, override in draft.on.items()
     ]
-    return structs.replace(job, alternatives=tuple(forms)) if forms else job
+    return structs.replace(job, alternatives=tuple(forms))
 
 
 def _job(draft: Draft) -> Job:
     if not draft.command or not draft.command[0].strip():
         raise InputError("there is no command to run", draft.origin)
-    texts = (*draft.command, *(name + "=" + value for name, value in draft.environment))
-    if any(len(text.encode()) > LONGEST_ARGUMENT_BYTES for text in texts):
+    if max(map(len, map(str.encode, (*draft.command, *map("=".join, draft.environment))))) > LONGEST_ARGUMENT_BYTES:
         raise InputError("an argument or variable is longer than the system's limit of 128 kB", draft.origin)
     return Job(
         name=draft.name or draft.default_name or draft.command[0].rpartition("/")[2],
@@ -213,11 +216,13 @@ def _inputs(draft: Draft) -> tuple[Input, ...]:
         if draft.inputs:
             raise InputError("a job with chdir runs in place and takes no inputs", draft.inputs[0].origin)
         return ()
-    inputs = {entry.name: entry for entry in distinct_inputs(draft.inputs)}
+    inputs = _by_name(draft.inputs)
     for entry in draft.implied_inputs:
         if entry.name in inputs:
             entry = structs.replace(inputs[entry.name], executable=entry.executable or inputs[entry.name].executable)
-        elif any(entry.name.startswith(f"{name}/") for name, given in inputs.items() if given.source != Source.LOCAL):
+        elif "/" in entry.name and any(
+            entry.name.startswith(f"{name}/") for name, given in inputs.items() if given.source != Source.LOCAL
+        ):
             continue
         inputs[entry.name] = entry
     if draft.checkpoint and any(f"{name}/".startswith(f"{draft.checkpoint}/") for name in inputs):
@@ -225,12 +230,17 @@ def _inputs(draft: Draft) -> tuple[Input, ...]:
     return distinct_inputs(inputs.values())
 
 
-def distinct_inputs(entries: Iterable[Input]) -> tuple[Input, ...]:
-    """Each once. Raises InputError for two that would get in each other's way."""
+def _by_name(entries: Iterable[Input]) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
     for entry in entries:
         if inputs.setdefault(entry.name, entry).location != entry.location:
             raise InputError(f"two different inputs are both named '{entry.name}'", entry.origin)
+    return inputs
+
+
+def distinct_inputs(entries: Iterable[Input]) -> tuple[Input, ...]:
+    """Each once. Raises InputError for two that would get in each other's way."""
+    inputs = _by_name(entries)
     for outer in inputs.values():
         if outer.source is not Source.LOCAL:
             # What is written below a link would land in the catalogue's own copy.

@@ -1,11 +1,9 @@
 """Names of files in a job's folder, and where they come from. Each function raises ValueError."""
 
-import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
-
-from msgspec import structs
 
 from jobferry.model.job import Input, Output, Source
 
@@ -13,6 +11,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _LONGEST_PART_BYTES = 255
 
 
+@lru_cache(maxsize=1024)
 def inner_name(written: str) -> str:
     """A path that stays inside the job's folder, in its plainest form. "." is the folder itself."""
     if not written.strip():
@@ -38,24 +37,26 @@ def entry_name(written: str) -> str:
     return written
 
 
-def input_from(location: str, base: Path, name: str | None = None, origin: str = "") -> Input:
+def input_from(location: str, base: Path, name: str | None = None, origin: str = "", executable: bool = False) -> Input:
     """Without `name`, a relative path keeps its whole name and anything else its last part."""
-    entry = _input(location, base, name, origin)
-    return structs.replace(entry, written=(location, str(base), name)) if "{" in location + (name or "") else entry
+    written = (location, str(base), name) if "{" in location + (name or "") else None
+    inner, place, source = _resolve(location, str(base), name)
+    return Input(inner, place, source, executable, origin, written)
 
 
-def _input(location: str, base: Path, name: str | None, origin: str) -> Input:
+@lru_cache(maxsize=1024)
+def _resolve(location: str, base: str, name: str | None) -> tuple[str, str, Source]:
     scheme = url_scheme(location)
     if scheme == "file":
         location, scheme = unquote(urlsplit(location).path), None
     if location.startswith("rc:"):
         entry = inner_name(location.rstrip("/").rpartition("/")[2] if scheme else location[3:])
-        return Input(inner_name(name or entry.rpartition("/")[2]), entry, Source.CATALOGUE, origin=origin)
+        return inner_name(name or entry.rpartition("/")[2]), entry, Source.CATALOGUE
     if scheme:
         name = name or unquote(urlsplit(location).path).rpartition("/")[2]
         if not name or inner_name(name) == ".":
             raise ValueError(f"'{location}' does not end in a file name")
-        return Input(inner_name(name), location, Source.URL, origin=origin)
+        return inner_name(name), location, Source.URL
     if location == "~" or location.startswith("~/"):
         location = str(Path.home()) + location[1:]
     if name is None:
@@ -64,8 +65,7 @@ def _input(location: str, base: Path, name: str | None, origin: str) -> Input:
             raise ValueError(
                 f"'{location}' has '..' in it, which would lead out of the job's folder; give its absolute path"
             )
-    # os.path is several times quicker than pathlib, which shows in a request of thousands of jobs.
-    return Input(inner_name(name), os.path.join(base, location), origin=origin)  # noqa: PTH118
+    return inner_name(name), str(Path(base, location)), Source.LOCAL
 
 
 def output_from(written: str) -> Output:

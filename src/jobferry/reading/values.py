@@ -9,12 +9,13 @@ from jobferry.model import units
 
 T = TypeVar("T")
 LARGEST_COUNT = 10_000_000
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"expected text in quotes, not {value!r}")
-    if re.search("[\0\ud800-\udfff]", value):
+    if _NOT_TEXT.search(value):
         raise ValueError(f"{value!r} holds a NUL or bytes that are not UTF-8")
     return value
 

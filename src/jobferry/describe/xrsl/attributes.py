@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from jobferry.describe import names
 from jobferry.describe.draft import Draft
@@ -31,20 +31,15 @@ Reader = Callable[[Context, Relation], None]
 
 
 def _strings(listed: list[Value]) -> list[str]:
-    strings = [value for value in listed if isinstance(value, str)]
-    if len(strings) != len(listed):
+    if list in map(type, listed):
         raise ValueError("takes plain values, not lists in parentheses")
-    return strings
+    return listed  # type: ignore[return-value]
 
 
 def _one(relation: Relation) -> str:
-    match relation.values:
-        case [str(value)]:
-            return value
-        case []:
-            raise ValueError("has no value")
-    _strings(relation.values)
-    raise ValueError("takes one value; put text with spaces in quotes")
+    if len(strings := _strings(relation.values)) != 1:
+        raise ValueError("takes one value; put text with spaces in quotes" if strings else "has no value")
+    return strings[0]
 
 
 def _lists(relation: Relation, shape: str, shortest: int, longest: int) -> list[list[str]]:
@@ -97,11 +92,11 @@ def _benchmarks(context: Context, relation: Relation) -> None:
 def _executable(context: Context, relation: Relation) -> None:
     context.program = program = _one(relation)
     if not program.startswith("/"):
-        context.draft.implied_inputs += (structs.replace(_implied(context, relation, program), executable=True),)
+        context.draft.implied_inputs += (_implied(context, relation, program, executable=True),)
 
 
-def _implied(context: Context, relation: Relation, name: str) -> Input:
-    return names.input_from(f"./{name}", context.base, name, context.origin(relation.position))
+def _implied(context: Context, relation: Relation, name: str, executable: bool = False) -> Input:
+    return names.input_from(f"./{name}", context.base, name, context.origin(relation.position), executable)
 
 
 def _stdin(context: Context, relation: Relation) -> None:
@@ -125,7 +120,8 @@ def _input_files(context: Context, relation: Relation) -> None:
         if "exec=yes" in options:
             options.remove("exec=yes")
             context.executables += (entry.name,)
-        _url_options(context, options)
+        if options:
+            _url_options(context, options)
         inputs.append(entry)
     context.draft.inputs += tuple(inputs)
 

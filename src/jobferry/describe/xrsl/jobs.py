@@ -1,10 +1,8 @@
 """xRSL text to drafts. Relative paths start at the current folder, as with ARC's client."""
 
-from collections.abc import Callable
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import TypeVar
 
 from msgspec import structs
 
@@ -12,14 +10,13 @@ from jobferry.describe.draft import Draft
 from jobferry.describe.xrsl import attributes
 from jobferry.describe.xrsl.attributes import CONDITION_OPERATORS, OLD_NAMES, READERS, Context
 from jobferry.describe.xrsl.syntax import Group, Parser, Relation
-from jobferry.model.errors import suggestion
+from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import AnyOf, Requirement
 
 MOST_FORMS = 64
 _EXCLUSIVE = {"gridtime": ("cputime", "walltime", "benchmarks"), "benchmarks": ("cputime", "walltime")}
 
 Tree = Relation | Group
-T = TypeVar("T")
 
 
 def read_xrsl(text: str, source: str, base: Path, notes: list[str], lenient: bool = False) -> list[Draft]:
@@ -38,7 +35,7 @@ class _JobReader:
 
     def read(self, tree: Tree) -> Draft:
         origin = self._parser.origin(tree.position)
-        draft, *alternatives = (self._draft(form, origin, tree.position) for form in self._forms(tree))
+        draft, *alternatives = [self._draft(form, origin, tree.position) for form in self._forms(tree)]
         draft.alternatives = alternatives
         return draft
 
@@ -46,7 +43,7 @@ class _JobReader:
         """Each way through the choices. A choice among conditions alone is left for the broker to evaluate."""
         if isinstance(tree, Relation):
             return [[tree]]
-        if tree.operator == "&" and all(type(member) is Relation for member in tree.members):
+        if tree.operator == "&" and Group not in map(type, tree.members):
             return [tree.members]
         if _only_conditions(tree):
             return [[tree]]
@@ -62,16 +59,23 @@ class _JobReader:
         context = Context(draft, self._base, self._parser.origin)
         seen: dict[str, Relation] = {}
         for member in form:
-            if isinstance(member, Group) or _name(member) in CONDITION_OPERATORS:
+            if isinstance(member, Group):
                 draft.requires += self._requirements(member)
                 continue
-            if self._lenient and _name(member) not in READERS:
-                attributes.pass_through(context, member)
-                continue
-            self._check(member)
+            if member.name not in READERS or member.operator != "=":
+                if self._lenient and _name(member) not in (*READERS, *CONDITION_OPERATORS):
+                    attributes.pass_through(context, member)
+                    continue
+                if _name(member) in CONDITION_OPERATORS:
+                    draft.requires += self._requirements(member)
+                    continue
+                self._check(member)
             earlier = seen.setdefault(member.name, member)
             if earlier is member or member.name in attributes.REPEATABLE:
-                self._blaming(member, lambda relation: READERS[relation.name](context, relation))
+                try:
+                    READERS[member.name](context, member)
+                except ValueError as error:
+                    raise self._blame(member, error) from None
             elif earlier.values != member.values:
                 first = self._parser.origin(earlier.position).rpartition(":")[2]
                 raise self._parser.error(f"{member.name} is given twice; first on line {first}", member.position)
@@ -94,16 +98,16 @@ class _JobReader:
             cause = f"unknown attribute '{name}'{suggestion(name, [*READERS, *CONDITION_OPERATORS])}"
         raise self._parser.error(cause, relation.position)
 
-    def _blaming(self, relation: Relation, read: Callable[[Relation], T]) -> T:
-        try:
-            return read(relation)
-        except ValueError as error:
-            raise self._parser.error(f"{relation.name}: {error}", relation.position) from None
+    def _blame(self, relation: Relation, error: ValueError) -> InputError:
+        return self._parser.error(f"{relation.name}: {error}", relation.position)
 
     def _requirements(self, tree: Tree) -> tuple[Requirement, ...]:
         if isinstance(tree, Relation):
             self._check(tree)
-            return (self._blaming(tree, attributes.condition),)
+            try:
+                return (attributes.condition(tree),)
+            except ValueError as error:
+                raise self._blame(tree, error) from None
         options = tuple(map(self._requirements, tree.members))
         if tree.operator == "|" and options:
             return (AnyOf(options),)

@@ -3,6 +3,9 @@
 import re
 from collections import ChainMap
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import accumulate, repeat
+from operator import add
 
 from msgspec import Struct
 
@@ -11,12 +14,19 @@ from jobferry.model.errors import InputError
 DEEPEST_NESTING = 50
 MOST_SUBSTITUTED_MB = 64
 
+_BARE = r"""[^\s+&|()=<>!"'^\#$\u2018\u2019\u201c\u201d]++"""
+_PLAIN_VALUE = rf'\s*+(?:"[^"]*+"|{_BARE})(?=[\s()])'
+# Most relations have no comment, variable or joined value in them. Each of those is one token,
+# which halves the time for a large request.
+_PLAIN_RELATION = (
+    rf"\(\s*+(?![rR]_*[sS])[A-Za-z_]++\s*+=(?:{_PLAIN_VALUE}|\s*+\((?!\*)(?:{_PLAIN_VALUE})*+\s*+\))*+\s*+\)"
+)
+_PLAIN_PART = re.compile(rf'"[^"]*"|[()]|{_BARE}')
 # Each token comes with the space and comments before it. An unclosed string or comment runs to the
 # end, so that no text is scanned twice.
 _TOKEN = re.compile(
-    r"""((?:\s++|\(\*.*?\*\))*+)(
-        [^\s+&|()=<>!"'^\#$\u2018\u2019\u201c\u201d]++
-        | \(\*.* | [()=]
+    rf"""((?:\s++|\(\*.*?\*\))*+)(
+        {_PLAIN_RELATION} | {_BARE} | \(\*.* | [()=]
         | "(?:[^"]++|"")*+"? | '(?:[^']++|'')*+'? | \^(.)(?:(?!\3).|\3\3)*+\3?
         | [!<>]= | \$\( | . | \Z
     )""",
@@ -52,15 +62,12 @@ class Parser:
         self._tokens: tuple[str, ...]
         self._gaps, self._tokens, _ = zip(*_TOKEN.findall(text), ("", "", ""), strict=True)
         self._next = 0
-        self._counted, self._line = 0, 1 + self._gaps[0].count("\n")
+        before_each = map(add, ("", *self._tokens), self._gaps)
+        self._lines = list(accumulate(map(str.count, before_each, repeat("\n")), initial=1))[1:]
         self._substituted = 0
 
     def origin(self, position: int) -> str:
-        low, high = sorted((self._counted, position))
-        lines = "".join(self._tokens[low:high] + self._gaps[low + 1 : high + 1]).count("\n")
-        self._line += lines if position > self._counted else -lines
-        self._counted = position
-        return f"{self._source}:{self._line}"
+        return f"{self._source}:{self._lines[position]}"
 
     def error(self, cause: str, position: int) -> InputError:
         return InputError(cause, self.origin(position))
@@ -69,18 +76,20 @@ class Parser:
         token = self._tokens[self._next]
         if token.startswith("(*"):
             return self.error("this comment is never closed with *)", self._next)
+        if _opens(token) and token != "(" and opened_at is not None:
+            return self.error(f"this ( is not closed before {token[:40]}", opened_at)
         if token in _TYPOGRAPHIC_QUOTES:
             return self.error(f"{token} is a typographic quote; use a plain one", self._next)
         if not token:
             if opened_at is not None:
                 return self.error("this ( is never closed", opened_at)
             return self.error(f"expected {expected}, but the text ends", max(0, self._next - 1))
-        advice = "; put text that holds it in quotes" if token[0] in _PUNCTUATION and token not in "()" else ""
+        advice = "; put text that holds it in quotes" if token[0] in _PUNCTUATION and token[0] not in "()" else ""
         return self.error(f"expected {expected}, not '{token[:40]}'{advice}", self._next)
 
     def parse(self) -> list[Relation | Group]:
         """One tree for each job."""
-        if self._tokens[0] == "(":
+        if _opens(self._tokens[0]):
             raise self.error("a description starts with & for one job, or + for several", 0)
         top = self._specification({}, 0)
         if self._tokens[self._next] == ")":
@@ -98,11 +107,16 @@ class Parser:
             raise self.error("+ may stand only at the top, or directly inside another +", start)
         self._limit_depth(depth)
         self._next += 1
-        if tokens[self._next] != "(":
+        if not _opens(tokens[self._next]):
             raise self._unexpected(f"( after {operator}")
-        members, inherited = [], variables
-        while tokens[opened_at := self._next] == "(":
+        members: list[Relation | Group] = []
+        inherited = variables
+        while (token := tokens[opened_at := self._next])[:1] == "(" and token[1:2] != "*":
             self._next += 1
+            if token != "(":
+                name, values = _plain_relation(token)
+                members.append(Relation(name, "=", values, opened_at))
+                continue
             member = self._specification(variables, depth + 1, operator == "+")
             if tokens[self._next] != ")":
                 raise self._unexpected(")", opened_at)
@@ -206,6 +220,26 @@ class Parser:
         if self._substituted > MOST_SUBSTITUTED_MB * 2**20:
             raise self.error(f"variables expand to more than {MOST_SUBSTITUTED_MB} MB", start)
         return value
+
+
+@lru_cache(maxsize=256)
+def _plain_relation(token: str) -> tuple[str, list[Value]]:
+    """The values are shared between like relations, and must not be changed."""
+    name, _, rest = token[1:-1].partition("=")
+    values: list[Value] = []
+    current = values
+    for part in _PLAIN_PART.findall(rest):
+        if part == "(":
+            values.append(current := [])
+        elif part == ")":
+            current = values
+        else:
+            current.append(part.strip('"'))
+    return name.strip().lower().replace("_", ""), values
+
+
+def _opens(token: str) -> bool:
+    return token.startswith("(") and not token.startswith("(*")
 
 
 def _starts_piece(token: str) -> bool:
