@@ -69,7 +69,7 @@ def test_a_purged_output_is_reported(user):
 
 
 def test_only_files_that_were_asked_for_are_written(user, tmp_path):
-    user("submit", "--output", "out", "--", "sh", "-c", "mkdir out; touch out/fine")
+    user("submit", "--output", "out", "--", "sh", "-c", "mkdir out; echo x > out/fine")
     user("wait", 1)
     asked = str(next(user.home.rglob("out"))).lstrip("/")
     with tarfile.open(tmp_path / "reply.tar", "w") as archive:

@@ -112,7 +112,7 @@ def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]]) -> None:
 
 def _free_cache(site: Site, folder: str, needed: set[str]) -> None:
     listing = site.shell.run_all([["jf_list", folder, "", "."]], patient=True)[0].output()
-    entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name))}
+    entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name[1:]))}
     in_use = {name.rpartition("/")[0] for name, key in entries.items() if key in needed}
     unused = {
         name if (batch := name.rpartition("/")[0]) in in_use else batch

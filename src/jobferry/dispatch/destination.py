@@ -3,6 +3,7 @@
 Paths are bytes and the calls are those of `os`, since a sweep brings back tens of thousands of small files.
 """
 
+import contextlib
 import hashlib
 import os
 import stat
@@ -80,11 +81,17 @@ class Destination:
         path = self._prefix + os.fsencode(name)
         folder = os.path.dirname(path)
         self._make(folder)
-        partial, digest = b"%s/.jobferry-%d.part" % (folder, os.getpid()), hashlib.sha256()
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-        descriptor = os.open(partial, flags, 0o777 if executable else 0o666)
+        block, mode = content.read(_BLOCK_BYTES), 0o777 if executable else 0o666
+        digest = hashlib.sha256(block)
+        if not block:
+            with contextlib.suppress(FileExistsError):
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+                return self._note(path, digest.digest())
+        partial = b"%s/.jobferry-%d.part" % (folder, os.getpid())
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)
         try:
             with open(descriptor, "wb", _BLOCK_BYTES // 64) as file:
+                self.bytes += file.write(block)
                 while block := content.read(_BLOCK_BYTES):
                     digest.update(block)
                     self.bytes += file.write(block)
@@ -97,10 +104,13 @@ class Destination:
             self.known.pop(path, None)
             theirs, ours = os.fsdecode(path), os.fsdecode(os.path.basename(final))
             self._tell(f"{theirs} is not as jobferry left it, so it stays; the job's file is {ours} beside it.")
-        written = os.stat(final)
-        self.known[final] = FetchedFile(self._attempt, digest.digest(), written.st_size, written.st_mtime_ns)
+        return self._note(final, digest.digest())
+
+    def _note(self, path: bytes, digest: bytes) -> bytes:
+        written = os.stat(path)
+        self.known[path] = FetchedFile(self._attempt, digest, written.st_size, written.st_mtime_ns)
         self.files += 1
-        return final
+        return path
 
     def _free_name(self, path: bytes, digest: bytes) -> bytes:
         folder, name = os.path.split(path)

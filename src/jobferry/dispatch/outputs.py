@@ -1,7 +1,6 @@
 """Which of the files in a job's folder are its results, and their names here. No I/O."""
 
 import os
-from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
@@ -16,26 +15,33 @@ class Listing(Struct):
     files: list[str] = field(default_factory=list)
     linked_folders: list[str] = field(default_factory=list)
     newer_than_inputs: set[str] = field(default_factory=set)
+    empty: set[str] = field(default_factory=set)  # Those of the files that need not be sent.
 
     def below(self, folder: str) -> "Listing":
-        def inner(names: Sequence[str] | set[str]) -> Iterator[str]:
-            return (name.removeprefix(f"{folder}/") for name in names if name.startswith(f"{folder}/"))
-
-        return Listing([*inner(self.files)], [*inner(self.linked_folders)], {*inner(self.newer_than_inputs)})
+        prefix = f"{folder}/"
+        files, links, newer, empty = (
+            [name.removeprefix(prefix) for name in names if name.startswith(prefix)] if names else []
+            for names in (self.files, self.linked_folders, self.newer_than_inputs, self.empty)
+        )
+        return Listing(files, links, set(newer), set(empty))
 
 
 def parse_listings(output: str, depth: int) -> dict[str, Listing]:
     """The output of jf_list, divided by the first `depth` parts of each name."""
     listings: dict[str, Listing] = {}
-    section = 0
-    for name in output.split("\0"):
-        parts = name.removeprefix("./").split("/")
-        if not name:
-            section += 1
-        elif len(parts) > depth and ".." not in parts and "" not in parts:
-            listing = listings.setdefault("/".join(parts[:depth]), Listing())
-            inner = "/".join(parts[depth:])
-            (listing.files.append, listing.linked_folders.append, listing.newer_than_inputs.add)[min(section, 2)](inner)
+    for entry in output.split("\0"):
+        kind, parts = entry[:1], entry[1:].removeprefix("./").split("/")
+        if len(parts) > depth and ".." not in parts and "" not in parts:
+            top, inner = "/".join(parts[:depth]), "/".join(parts[depth:])
+            listing = listings.get(top) or listings.setdefault(top, Listing())
+            if kind == "l":
+                listing.linked_folders.append(inner)
+            elif kind == "n":
+                listing.newer_than_inputs.add(inner)
+            else:
+                listing.files.append(inner)
+                if kind == "e":
+                    listing.empty.add(inner)
     return listings
 
 

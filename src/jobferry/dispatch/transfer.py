@@ -95,8 +95,8 @@ class Transfer:
         listed = self._list(deliveries)
         self._follow_links(listed)
         for delivery, (home, work) in listed.items():
-            self._choose(delivery, home, work)
             delivery.begin(self._choice)
+            self._choose(delivery, home, work)
         if self._wanted:
             self._site.shell.download(["jf_pack", *self._wanted], self._unpack).output()
 
@@ -109,7 +109,8 @@ class Transfer:
         for delivery in deliveries:
             roots.setdefault(delivery.parcel.folder, []).append(f"jobs/{delivery.record.number}")
         in_place = [delivery for delivery in deliveries if delivery.job.chdir]
-        commands = [["jf_list", folder, "complete", *names] for folder, names in roots.items()]
+        staged = {delivery.parcel.folder for delivery in deliveries if delivery.job.inputs}
+        commands = [["jf_list", folder, "complete" * (folder in staged), *names] for folder, names in roots.items()]
         commands += [["jf_list", _work_folder(d), "", *outputs.roots_in_place(d.job)] for d in in_place]
         answers = iter(self._outputs_of(commands))
         homes = {folder: parse_listings(next(answers), depth=2) for folder in roots}
@@ -153,7 +154,11 @@ class Transfer:
         if delivery.job.log_folder and not delivery.parcel.packed:
             sources[f"{delivery.job.log_folder}/errors"] = f"{delivery.parcel.folder}/logs/{delivery.record.ticket}"
         for name, source in sources.items():
-            if self._choice.selects(name):
+            if not self._choice.selects(name):
+                continue
+            if source.removeprefix(f"{folder}/") in home.empty:
+                delivery.write(name, io.BytesIO())
+            else:
                 self._wanted.setdefault(os.path.normpath(source).lstrip("/"), []).append((delivery, name))
 
     def _unpack(self, stream: BinaryIO) -> None:

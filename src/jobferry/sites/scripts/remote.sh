@@ -126,16 +126,24 @@ jf_read() {
     [ ! -f "$1" ] || tail -c "+$2" "$1" | head -c "$3"
 }
 
-# FOLDER STAMP ROOT...: three lists of names, each ended by an empty name: files and empty
-# folders, links to folders, and files newer than STAMP.
+# FOLDER STAMP ROOT...: names, each ended by a NUL, with a letter for its kind in front:
+#   f a file or an empty folder, e an empty file, l a link to a folder, n also newer than STAMP, if one is given.
 # shellcheck disable=SC2016
 jf_list() {
     cd "$1" 2>/dev/null || return 0
     jf_stamp=$2
     shift 2
-    jf_find '\( -type f -o -type d -empty -o -type l -exec test -f {} \; \)' "$@" &&
-        jf_find '-type l -exec test -d {} \;' "$@" &&
-        if [ -f "$jf_stamp" ]; then jf_find '-type f -newer "$0"' "$@"; else jf_find '-type f' "$@"; fi
+    jf_find "-type f -size 0 ! -perm -100 $(jf_as e) -o -type f $(jf_as f) -o -type d -empty $(jf_as f) \
+        -o -type l \\( -exec test -f {} \\; $(jf_as f) -o -exec test -d {} \\; $(jf_as l) \\)" "$@" || return
+    if [ -f "$jf_stamp" ]; then
+        jf_find '-type f -newer "$0"'" $(jf_as n)" "$@"
+    elif [ -n "$jf_stamp" ]; then
+        jf_find "-type f $(jf_as n)" "$@"
+    fi
+}
+
+jf_as() {
+    printf '%s' "-exec printf '$1%s\\0' {} +"
 }
 
 jf_find() {
@@ -143,14 +151,14 @@ jf_find() {
     shift
     # The first name is there so that xargs always has one.
     { printf '%s\0' /dev/null && for jf_root; do [ ! -e "$jf_root" ] || printf '%s\0' "$jf_root"; done; } |
-        xargs -0 sh -c "find \"\$@\" $jf_tests -print0" "$jf_stamp" && printf '\0'
+        xargs -0 sh -c "find \"\$@\" $jf_tests" "$jf_stamp"
 }
 
 # FOLDER ROOT...: files and empty folders, with links followed. find reports a loop, and does not enter it.
 jf_list_through_links() {
     cd "$1" || return
     shift
-    find -L "$@" \( -type f -o -type d -empty \) -print0 2>/dev/null
+    find -L "$@" \( -type f -o -type d -empty \) -exec printf 'f%s\0' {} + 2>/dev/null
     return 0
 }
 
