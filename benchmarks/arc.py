@@ -8,6 +8,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import JOBFERRY, report, run_parts, seconds
+from jobferry.sites.arc.client import Client
+from jobferry.sites.arc.credentials import read_proxy
 from testbed.arc import ArcBed
 
 JOBS = 200
@@ -15,12 +17,14 @@ JOBS = 200
 
 def timed(command_for):
     """Each client gets an element of its own, which has no other jobs to work on."""
-    with ArcBed(info_period_s=60) as bed, tempfile.TemporaryDirectory() as folder:
+    with ArcBed(info_period_s=60, job_limit=JOBS) as bed, tempfile.TemporaryDirectory() as folder:
         jobs = (f"(&(executable=/bin/echo)(arguments={n})(stdout=out)(jobname=job{n}))" for n in range(JOBS))
         Path(folder, "request.xrsl").write_text("+" + "\n".join(jobs))
         Path(folder, "clusters.toml").write_text(f'[clusters.ce]\nsystem = "arc"\nurl = "{bed.url}"\n')
         environment = bed.client_environment | {"JOBFERRY_HOME": folder}
-        return seconds(*command_for(bed.url), "request.xrsl", cwd=folder, env=environment)
+        took_s = seconds(*command_for(bed.url), "request.xrsl", cwd=folder, env=environment)
+        assert len(Client(bed.url, read_proxy(bed.proxy), bed.trusted).job_ids()) == JOBS
+        return took_s
 
 
 def submit():

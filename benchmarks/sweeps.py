@@ -5,6 +5,7 @@ It needs Slurm, sshd and GNU time, and from PyPI submitit and hyperqueue.
 """
 
 import contextlib
+import json
 import shlex
 import statistics
 import subprocess
@@ -79,13 +80,21 @@ def outputs_are(pattern, count):
     return check
 
 
+def all_queued(bed, count):
+    def check(folder):
+        environment = home_in(folder) | bed.clusters["bench"].environment
+        [submission] = json.loads(subprocess.check_output([JOBFERRY, "status", "--json"], env=environment))
+        assert submission["states"] == {"queued": count}
+
+    return check
+
+
 def handover():
+    ours = (JOBFERRY, "submit", "--each", "n=1..10000", "--time", "1m", "--", "echo", "{n}")
     with slurm(occupied=True) as bed:
         compare(
             "handing over 10,000 jobs: submitit",
-            lambda: timed(
-                bed, ["--here"], JOBFERRY, "submit", "--each", "n=1..10000", "--time", "1m", "--", "echo", "{n}"
-            ),
+            lambda: timed(bed, ["--here"], *ours, check=all_queued(bed, 10_000)),
             lambda: timed(bed, ["--here"], sys.executable, "-c", SUBMITIT),
             at_least=2,
         )
@@ -99,7 +108,7 @@ def different():
         how = ["-F", bed.ssh_config]
         compare(
             "1,000 different jobs over ssh: a loop of sbatch",
-            lambda: timed(bed, how, JOBFERRY, "submit", request.name),
+            lambda: timed(bed, how, JOBFERRY, "submit", request.name, check=all_queued(bed, 1000)),
             lambda: timed(bed, how, "ssh", *how, "bench", loop),
             at_least=3,
         )
@@ -144,6 +153,7 @@ def million():
             with fresh(bed, "-F", bed.ssh_config) as options:
                 costs["submit", jobs] = cost(jobs, options, "submit", "--each", f"n=1..{jobs}", "--", "echo", "{n}")
                 costs["status", jobs] = cost(jobs, options, "status", "1")
+                all_queued(bed, jobs)(options["cwd"])
     for command in ("submit", "status"):
         (small_us, _), (large_us, peak_mb) = costs[command, 100_000], costs[command, 1_000_000]
         report(f"{command}, {large_us:.1f} us a job for a million over {small_us:.1f}", large_us / small_us, at_most=1)

@@ -18,11 +18,15 @@ _SHARED = Path("/usr/share/arc")
 class ArcBed(PrivateServer):
     """It has the queue `main`. ARC's own clients reach `url` when run with `client_environment`.
 
-    `environments` maps names to scripts, and `extra` adds lines to the [arex] block.
+    `environments` maps names to scripts, and `extra` adds lines to the [arex] block. `job_limit` is the number
+    of running jobs, and of waiting ones, that it publishes as its limits.
     """
 
-    def __init__(self, environments: dict[str, str] | None = None, extra: str = "", info_period_s: int = 5) -> None:
+    def __init__(
+        self, environments: dict[str, str] | None = None, extra: str = "", info_period_s: int = 5, job_limit: int = 1
+    ) -> None:
         super().__init__()
+        self._job_limit = job_limit
         self.folder.chmod(0o755)
         self.port = free_port()
         self.url = f"https://localhost:{self.port}/arex"
@@ -89,6 +93,7 @@ subject = /DC=test/O=Bed/CN=tester
 map_to_user = users nobody:nogroup
 [lrms]
 lrms = fork main
+fork_job_limit = {self._job_limit}
 [arex]
 controldir = {self.folder}/control
 sessiondir = {self.folder}/session
