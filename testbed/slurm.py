@@ -21,10 +21,18 @@ class SlurmCluster:
     """One node, with the partition `main`. `extra` adds lines to slurm.conf."""
 
     def __init__(
-        self, top: Path, name: str, cpus: int = 4, gpus: int = 0, extra: str = "", accounting: bool = False
+        self,
+        top: Path,
+        name: str,
+        cpus: int = 4,
+        gpus: int = 0,
+        extra: str = "",
+        accounting: bool = False,
+        login_shell: str = "sh",
     ) -> None:
         self.name, self.cpus, self.gpus = name, cpus, gpus
         self.folder = top / name
+        self._login_shell = login_shell
         self.home = self.folder / "home"
         self.ssh_port = free_port()
         self.environment = {"PATH": SEARCH_PATH, "SLURM_CONF": str(self.folder / "slurm.conf")}
@@ -163,6 +171,7 @@ StrictModes no
 UsePAM no
 PidFile none
 SetEnv SLURM_CONF={self.folder}/slurm.conf HOME={self.home}
+ForceCommand exec {self._login_shell} -c "$SSH_ORIGINAL_COMMAND"
 """)
         if os.getuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from hypothesis import settings
 
@@ -29,7 +31,7 @@ def slurm_bed():
     with slurm.SlurmBed() as bed:
         bed.start(
             north={"cpus": 4, "gpus": 2, "extra": north_partitions},
-            south={"cpus": 2, "extra": "MaxArraySize=3"},
+            south={"cpus": 2, "extra": "MaxArraySize=3", "login_shell": shutil.which("tcsh") or "sh"},
             # It looks the roomiest by far, and refuses any job without a time limit.
             picky={"cpus": 4000, "extra": "JobSubmitPlugins=require_timelimit"},
         )

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.broker.packing import lay_out, packs
+from jobferry.broker.packing import MOST_BATCH_JOBS, lay_out, packs
 from jobferry.model.cluster import Gpus, Quota
 from tests.broker.pictures import broker, cluster, job
 
@@ -45,7 +45,10 @@ def test_every_job_gets_a_ticket_and_with_room_enough_time(count, limit_s, room)
     assert layout.chunks[-1] == 1
     assert 1 <= layout.batch_jobs <= room
     assert limit_s < layout.budget_s <= 7200
-    assert layout.batch_jobs == room or layout.batch_jobs * layout.lanes * layout.budget_s >= count * limit_s
+    assert (
+        layout.batch_jobs in (room, MOST_BATCH_JOBS)
+        or layout.batch_jobs * layout.lanes * layout.budget_s >= count * limit_s
+    )
 
 
 def test_a_sweep_is_divided_by_size_and_a_cap_limits_only_unpacked_jobs():

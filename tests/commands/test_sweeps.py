@@ -162,6 +162,13 @@ def test_a_cluster_that_fails_every_job_stops_getting_them(user, bed):
     assert user.states().count("succeeded") > 550
 
 
+def test_a_sweep_leaves_a_cluster_whose_set_up_fails(user, bed):
+    user.add(bed, "north", queues=["main"], setup="false")
+    user.add(bed, "south")
+    user("run", "--each", "n=1..300", "--", *user.counted())
+    assert user.starts() == ids(300)
+
+
 def test_retry_reruns_just_the_failed_jobs_with_a_new_time(user):
     user("run", "--each", "s=0,3", "--time", "1s", "--", *user.counted("sleep {s}"), status=1)
     user("retry", 1, "--time", "1m")

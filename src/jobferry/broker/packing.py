@@ -11,6 +11,7 @@ from jobferry.model.job import Job, Resources
 FEWEST_JOBS = 32
 LONGEST_JOB_S = 300
 LARGEST_CHUNK = 100
+MOST_BATCH_JOBS = 1000
 
 _ASSUMED_JOB_S = 60
 _ASSUMED_QUEUE_CPUS = 64
@@ -19,7 +20,7 @@ _MARGIN_S = 60
 _WORTH_A_LANE_S = 2
 _MOST_LANES_IN_ALL = 1000
 _LANES_WHEN_FREE, _LANES_WHEN_BUSY = 16, 4
-_SPARES_FOR_UNKNOWN_JOBS = 16
+_FEWEST_FOR_UNKNOWN_JOBS, _MOST_FOR_UNKNOWN_JOBS = 16, 100
 _CHUNKS_PER_LANE = 4
 
 
@@ -68,8 +69,8 @@ def lay_out(candidate: Candidate, count: int, observed_s: float | None, room: in
     useful_s = budget_s and (budget_s - limit_s if limit_s else budget_s / 2)
     wanted = max(filling, math.ceil(work_s / (useful_s * lanes)) if useful_s else 0)
     if budget_s and not limit_s and observed_s is None:
-        wanted = max(wanted, _SPARES_FOR_UNKNOWN_JOBS)
-    batch_jobs = min(wanted, room, math.ceil(count / lanes))
+        wanted = max(filling, min(max(wanted, _FEWEST_FOR_UNKNOWN_JOBS), _MOST_FOR_UNKNOWN_JOBS))
+    batch_jobs = min(wanted, MOST_BATCH_JOBS, room, math.ceil(count / lanes))
     chunks = _chunks(count, min(batch_jobs, filling) * lanes)
     return Layout(batch_jobs, lanes, structs.replace(_times(resources, lanes), walltime_s=walltime_s), budget_s, chunks)
 

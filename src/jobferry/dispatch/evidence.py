@@ -33,10 +33,6 @@ class Sighting:
         self.inquests: dict[tuple[int, int | None], Inquest] = {}  # By ticket, and job or None for its others.
 
     @cached_property
-    def progressed(self) -> bool:
-        return self.traces.progressed
-
-    @cached_property
     def liveliest(self) -> Observation | None:
         """Any batch job of a packed parcel may yet take a waiting ticket."""
         seen = min(self.members.values(), key=lambda each: _LIVELIEST_FIRST.index(each.phase), default=None)
@@ -64,7 +60,6 @@ class Sighting:
             self.asked,
             seen,
             job in self.told_to_stop,
-            self.progressed,
             inquest,
         )
 

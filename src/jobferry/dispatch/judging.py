@@ -49,7 +49,6 @@ class Evidence(Struct):
     asked: bool = False
     observation: Observation | None = None
     told_to_stop: bool = False  # Before the files were read.
-    parcel_progressed: bool = False
     inquest: Inquest = field(default_factory=Inquest)
 
     @property
@@ -191,7 +190,7 @@ def _never_started(record: JobRecord, parcel: Parcel, evidence: Evidence) -> Non
     elif parcel.stage != Stage.SUBMITTED:
         complaint = parcel.complaint or "the hand-over was interrupted"
         give_back(record, complaint, queue if parcel.refusal == Refusal.NEVER else None)
-    elif parcel.recalled or (parcel.packed and evidence.parcel_progressed and not inquest.notes):
+    elif parcel.recalled or (parcel.packed and parcel.progressed and not inquest.notes):
         give_back(record, "")
     else:
         record.false_starts = (record.false_starts + 1) % MOST_FALSE_STARTS

@@ -129,6 +129,8 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
     if sighting.asked:
         waiting = (seen.reason for seen in sighting.members.values() if seen.phase is Phase.QUEUED)
         parcels.note_reason(journal, parcel, next(waiting, ""))
+    if parcel.packed and not parcel.progressed and sighting.traces.progressed:
+        parcels.note_progress(journal, parcel)
     needless = []
     for ticket in entry.tickets_with_news():
         changed = []
@@ -138,7 +140,7 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
             if judged != record:
                 changed.append(judged)
                 score.succeeded += judged.outcome == State.SUCCEEDED
-                score.failed += judged.outcome in (Cause.EXIT, Cause.MISSING_OUTPUT)
+                score.failed += judged.outcome in (Cause.EXIT, Cause.MISSING_OUTPUT) or "unable" in evidence.trace.marks
             if judged.state == State.SUCCEEDED:
                 _register(workspace, judged, parcel, evidence.trace.kept)
             ended = evidence.trace.exit_code is not None or (evidence.observation and evidence.over)

@@ -12,6 +12,7 @@ from jobferry.model.errors import JobferryError
 
 FORMAT_VERSION = 1
 _BUSY_TIMEOUT_S = 120
+_CACHE_KB = 256 * 1024
 
 
 class Journal:
@@ -24,6 +25,8 @@ class Journal:
             if not self.path.exists():
                 self.path.touch(mode=0o600)
             self.db = sqlite3.connect(self.path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
+            # A large transaction that spills from the cache writes its pages again and again.
+            self.db.execute(f"PRAGMA cache_size = -{_CACHE_KB}")
             self._prepare()
         except (OSError, sqlite3.Error) as error:
             raise JobferryError(f"cannot open the journal {self.path}: {error}. It was left as it is") from None

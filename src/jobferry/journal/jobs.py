@@ -126,7 +126,8 @@ class Stop(Struct, gc=False):
 
 def wanted_stops(journal: Journal, submission: int) -> dict[int, list[Stop]]:
     """Live jobs that are to be cancelled, by parcel."""
-    query = "SELECT parcel, number, ticket, told_to_stop FROM job WHERE submission = ? AND cancelling AND +live"
+    query = """SELECT parcel, number, ticket, told_to_stop FROM job INDEXED BY stopping_job
+               WHERE submission = ? AND live AND cancelling"""
     stops: dict[int, list[Stop]] = {}
     for parcel, *stop in journal.db.execute(query, (submission,)):
         stops.setdefault(parcel, []).append(Stop(*stop))

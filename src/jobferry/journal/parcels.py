@@ -33,6 +33,7 @@ class Parcel(Struct):
     refusal: str | None = None
     complaint: str = ""
     reason: str = ""
+    progressed: bool = False
     recalled: bool = False
 
 
@@ -74,6 +75,11 @@ def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
 def note_reason(journal: Journal, parcel: Parcel, reason: str) -> None:
     if reason != parcel.reason:
         journal.db.execute("UPDATE parcel SET reason = ? WHERE id = ?", (reason, parcel.id))
+
+
+def note_progress(journal: Journal, parcel: Parcel) -> None:
+    parcel.progressed = True
+    journal.db.execute("UPDATE parcel SET progressed = 1 WHERE id = ?", (parcel.id,))
 
 
 def recall_parcels(journal: Journal, recalled: Iterable[Parcel]) -> None:

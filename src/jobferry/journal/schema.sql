@@ -65,6 +65,7 @@ CREATE TABLE job (
     PRIMARY KEY (submission, number)
 ) WITHOUT ROWID;
 CREATE INDEX live_job ON job (submission, parcel, ticket) WHERE live;
+CREATE INDEX stopping_job ON job (submission) WHERE live AND cancelling;
 
 CREATE TABLE earlier_attempt (
     submission INTEGER NOT NULL,
@@ -94,6 +95,7 @@ CREATE TABLE parcel (
     refusal TEXT,
     complaint TEXT NOT NULL,
     reason TEXT NOT NULL,           -- why it waits, in the batch system's words
+    progressed INTEGER NOT NULL,    -- some job in it has started
     recalled INTEGER NOT NULL       -- what has not started is to be taken back
 );
 CREATE INDEX parcel_by_submission ON parcel (submission);

@@ -8,6 +8,8 @@ from jobferry.journal.database import Journal
 from jobferry.journal.jobs import Span
 from jobferry.model.states import DRY_RUN, FINAL_STATES, State
 
+_STRETCH = 20_000
+
 
 class Bunch(Struct):
     """Jobs that are in the same state, in the same place, for the same reason."""
@@ -32,22 +34,24 @@ class Bunch(Struct):
 
 
 def summarise(journal: Journal, span: Span) -> list[Bunch]:
-    """In the order of their first jobs."""
+    """In the order of their first jobs. Grouping sorts, so it is done a stretch at a time to stay linear."""
     query = f"""
-        WITH bunch AS (
-            SELECT state, cause, detail, parcel,
-                   state != 'held' AND (live OR host NOTNULL OR cause IS 'lost') AS placed,
-                   count(*) AS jobs, min(number) AS first, max(sample) AS sample
-            FROM job WHERE {span.sql} GROUP BY 1, 2, 3, 4, 5
-        ), merged AS (
-            SELECT state, cause, detail, CASE WHEN placed THEN cluster || '/' || queue END AS place,
-                   sum(jobs) AS jobs, min(first) AS first, max(sample) AS sample
-            FROM bunch LEFT JOIN parcel ON parcel.id = bunch.parcel GROUP BY 1, 2, 3, 4
-        )
-        SELECT state, cause, detail, place, jobs, first,
-               (SELECT template FROM job WHERE submission = ? AND number = first), sample
-        FROM merged ORDER BY first"""
-    return [Bunch(span.submission, *row) for row in journal.db.execute(query, (span.submission,))]
+        SELECT state, cause, detail, CASE WHEN placed THEN cluster || '/' || queue END, jobs, first,
+               (SELECT template FROM job WHERE submission = :submission AND number = first), sample
+        FROM (
+            SELECT state, cause, detail, parcel, count(*) AS jobs, min(number) AS first, max(sample) AS sample,
+                   state != 'held' AND (live OR host NOTNULL OR cause IS 'lost') AS placed
+            FROM job WHERE {span.sql} AND number > :after AND number <= :after + {_STRETCH}
+            GROUP BY parcel, state, cause, detail, placed
+        ) AS bunch LEFT JOIN parcel ON parcel.id = bunch.parcel ORDER BY first"""
+    (jobs,) = journal.db.execute("SELECT jobs FROM submission WHERE id = ?", (span.submission,)).fetchone()
+    bunches: dict[tuple[object, ...], Bunch] = {}
+    for after in range(0, jobs, _STRETCH):
+        for row in journal.db.execute(query, {"submission": span.submission, "after": after}):
+            found = Bunch(span.submission, *row)
+            if (bunch := bunches.setdefault(row[:4], found)) is not found:
+                bunch.count, bunch.sample = bunch.count + found.count, bunch.sample or found.sample
+    return list(bunches.values())
 
 
 def count_states(journal: Journal, span: Span) -> Counter[str]:

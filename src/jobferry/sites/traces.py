@@ -52,7 +52,7 @@ class ParcelTraces(Struct):
 
     @property
     def progressed(self) -> bool:
-        return any(ticket.finished or any(job.host for job in ticket.jobs.values()) for ticket in self.tickets.values())
+        return any(job.host for ticket in self.tickets.values() for job in ticket.jobs.values())
 
 
 def parse_traces(output: str) -> ParcelTraces:
