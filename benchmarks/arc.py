@@ -17,7 +17,7 @@ JOBS = 200
 
 def timed(command_for):
     """Each client gets an element of its own, which has no other jobs to work on."""
-    with ArcBed(info_period_s=60, job_limit=JOBS) as bed, tempfile.TemporaryDirectory() as folder:
+    with ArcBed(info_period_s=60) as bed, tempfile.TemporaryDirectory() as folder:
         jobs = (f"(&(executable=/bin/echo)(arguments={n})(stdout=out)(jobname=job{n}))" for n in range(JOBS))
         Path(folder, "request.xrsl").write_text("+" + "\n".join(jobs))
         Path(folder, "clusters.toml").write_text(f'[clusters.ce]\nsystem = "arc"\nurl = "{bed.url}"\n')

@@ -18,15 +18,11 @@ _SHARED = Path("/usr/share/arc")
 class ArcBed(PrivateServer):
     """It has the queue `main`. ARC's own clients reach `url` when run with `client_environment`.
 
-    `environments` maps names to scripts, and `extra` adds lines to the [arex] block. `job_limit` is the number
-    of running jobs, and of waiting ones, that it publishes as its limits.
+    `environments` maps names to scripts, and `extra` adds lines to the [arex] block.
     """
 
-    def __init__(
-        self, environments: dict[str, str] | None = None, extra: str = "", info_period_s: int = 5, job_limit: int = 1
-    ) -> None:
+    def __init__(self, environments: dict[str, str] | None = None, extra: str = "", info_period_s: int = 5) -> None:
         super().__init__()
-        self._job_limit = job_limit
         self.folder.chmod(0o755)
         self.port = free_port()
         self.url = f"https://localhost:{self.port}/arex"
@@ -93,7 +89,6 @@ subject = /DC=test/O=Bed/CN=tester
 map_to_user = users nobody:nogroup
 [lrms]
 lrms = fork main
-fork_job_limit = {self._job_limit}
 [arex]
 controldir = {self.folder}/control
 sessiondir = {self.folder}/session
@@ -103,6 +98,8 @@ joblog = {self.folder}/jobs.log
 helperlog = {self.folder}/helper.log
 pidfile = {self.folder}/arched.pid
 wakeupperiod = 1
+# Without it, the fork back end publishes a limit of one waiting job.
+maxjobs = 1000 1000 -1 -1 -1
 {self._extra}
 [arex/data-staging]
 maxtransfertries = 1

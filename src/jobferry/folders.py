@@ -1,6 +1,9 @@
 """Where configuration and state are kept."""
 
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from jobferry.model.errors import JobferryError
@@ -29,3 +32,18 @@ def private_folder(path: Path) -> Path:
     except OSError as error:
         raise JobferryError(f"cannot make {path}: {error.strerror}") from None
     return path
+
+
+@contextmanager
+def locked(folder: Path, name: str, shared: bool = False, wait: bool = True) -> Iterator[bool]:
+    """Whether the named lock was granted. It dies with its holder."""
+    descriptor = os.open(private_folder(folder / "locks") / name, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            granted = True
+        except BlockingIOError:
+            granted = False
+        yield granted
+    finally:
+        os.close(descriptor)

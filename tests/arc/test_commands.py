@@ -33,11 +33,18 @@ def configured(member, arc_ce):
 
 def test_files_go_in_and_come_out(configured, arc_ce):
     configured.write("data/in put", "hello")
-    configured.write("run.sh", '#!/bin/sh\nmkdir out; tr a-z A-Z < "data/in put" > "out/$1"; echo $DEMO; echo oops >&2')
+    script = configured.write(
+        "run.sh", '#!/bin/sh\nmkdir out; tr a-z A-Z < "data/in put" > "out/$1"; echo oops >&2; ln -s run.sh link'
+    )
     flags = ("--each", "name=é 1,$(two)", "--input", "data", "--needs", "APPS/DEMO")
     configured("run", *flags, "--", "./run.sh", "{name}")
     for number, name in enumerate(("é 1", "$(two)"), 1):
-        assert configured.results(1, number) == {f"out/{name}": "HELLO", "stdout": "\n", "stderr": "oops\n"}
+        assert configured.results(1, number) == {
+            f"out/{name}": "HELLO",
+            "stdout": "",
+            "stderr": "oops\n",
+            "link": script.read_text(),
+        }
     client = Client(arc_ce.url, read_proxy(arc_ce.proxy), arc_ce.trusted)
     before = len(client.job_ids())
     configured("clean", 1)

@@ -173,7 +173,9 @@ def test_killed_job_is_cancelled_and_keeps_what_it_printed(client):
 
 def test_job_is_found_by_its_token_and_cannot_start_without_its_launcher(client):
     (receipt,) = client.submit([described(shell("true"), "lost.jf-0123456789abcdef")])
-    assert client.find("0123456789abcdef") == {receipt.id: "lost.jf-0123456789abcdef"}
+    until(
+        lambda: client.find("0123456789abcdef") == {receipt.id: "lost.jf-0123456789abcdef"}, "A-REX to store its name"
+    )
     assert client.find("0123456789abcdef", known=[receipt.id]) == {}
     time.sleep(2)
     assert client.status([receipt.id, "nosuch"])[receipt.id].state == "PREPARING"

@@ -1,6 +1,7 @@
 """The cache of inputs on a cluster."""
 
 import hashlib
+import json
 import os
 import random
 import shutil
@@ -79,6 +80,14 @@ def test_an_interrupted_upload_resumes(user, damaged):
     rest = len(content) - 15_000_000
     assert sent(user, "--input", "large", "--", "sha256sum", "large") == rest + damaged * len(content)
     assert user("logs", 2).stdout.startswith(hashlib.sha256(content).hexdigest())
+
+
+def test_two_clients_send_a_file_once(user):
+    (user.folder / "large").write_bytes(bytes(size := 9 * 2**20))
+    user.configure("local", bin_path=user.stand_in("cat", f'[ $# -gt 0 ] || sleep 2; exec {shutil.which("cat")} "$@"'))
+    clients = [user.start("submit", "--json", "--input", "large", "--", "true") for _ in range(2)]
+    assert sorted(json.loads(client.communicate()[0])["sent_bytes"]["local"] for client in clients) == [0, size]
+    user("wait", 1, 2)
 
 
 def test_clean_frees_only_what_no_submission_needs(user):

@@ -108,7 +108,8 @@ def test_it_stops_at_the_first_job_with_no_target(user, ngsub, settings, second)
 
 def test_it_stops_too_where_the_last_target_refuses(user, bed, ngsub):
     user.add(bed, "picky")
-    done = ngsub("-e", f"+({ECHO}(walltime=1))({ECHO}(jobname=b))", status=1)
+    done = ngsub("-e", f"+({ECHO}(walltime=1))({ECHO}(jobname=b))({ECHO}(walltime=2))", status=1)
+    assert "Sent 1 of 3 jobs" in done.stderr
     assert "b: no cluster found" in done.stderr
     assert "Time limit specification required" in done.stderr
 

@@ -144,6 +144,12 @@ def test_when_the_first_jobs_all_fail_the_rest_are_held(user):
     user("wait", 1)
 
 
+def test_so_they_are_when_the_first_all_time_out(user):
+    user.configure("local", cpus=30)
+    user("run", "--each", "n=1..300", "--time", "1s", "--", "sleep", 100, status=1)
+    assert user.states().count("held") > 100
+
+
 def test_keep_going_runs_them_regardless(user):
     user("run", "--each", "n=1..200", "--", "false", status=1)
     assert "held" in user.states()
@@ -160,6 +166,8 @@ def test_a_cluster_that_fails_every_job_stops_getting_them(user, bed):
     assert "fails on south, so the rest go elsewhere" in done.stderr
     assert len(user.starts()) < 700
     assert user.states().count("succeeded") > 550
+    user("retry", 1)
+    user("wait", 1)
 
 
 def test_a_sweep_leaves_a_cluster_whose_set_up_fails(user, bed):
@@ -198,9 +206,9 @@ def test_a_checkpoint_carries_a_job_past_its_time_limit_on_one_cluster(user):
 def test_a_kept_output_stays_on_its_cluster_and_draws_the_next_step(user):
     user.configure("one", system="local", workdir=str(user.workdir("one")))
     user.configure("two", system="local", workdir=str(user.workdir("two")))
-    make = "import os; os.mkdir('model'); open('model/w', 'w').write('weights {n}')"
+    make = "import os; os.mkdir('model'); open('model/w', 'w').write('weights {n}'); open('log', 'w')"
     user("run", "--cluster", "two", "--each", "n=1,2", "--keep", "model=model-{n}", "--", sys.executable, "-c", make)
-    assert user.results().keys() == {"stdout", "stderr"}
+    assert user.results().keys() == {"stdout", "stderr", "log"}
     user("clean", 1)
     assert user("run", "--input", "rc:model-2/w", "--", "cat", "w").stdout == "weights 2"
     assert user.json("status", 2)[0]["cluster"] == "two"

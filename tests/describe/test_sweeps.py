@@ -77,6 +77,11 @@ def test_other_braces_are_left_alone(text):
     assert swept("run", text, "{x}", each=("x=1",))[0].command == ("run", text, "1")
 
 
+def test_so_are_those_of_a_program_in_a_script():
+    script = """awk '{print}' ${HOME}/{x} | python -c "print(f'{other}')" """
+    assert as_shown(swept("sh", "-c", script, each=("x=1",))[0]).command[2] == script.replace("{x}", "1")
+
+
 def test_doubled_braces_are_plain():
     assert swept("run", "{{x}}", "{{y}}", each=("x=1",))[0].command == ("run", "{x}", "{y}")
 
@@ -87,6 +92,7 @@ def test_doubled_braces_are_plain():
         (("run", "{sede}"), {}),
         (("sh", "-c", "echo '{sead}'"), {}),
         (("sh", "-c", "cat {other}"), {}),
+        (("sh", "-c", 'fit --x "{other} m"'), {}),
         (("x",), {"name": "{other}"}),
     ],
 )

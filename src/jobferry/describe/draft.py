@@ -154,7 +154,7 @@ def _job(draft: Draft) -> Job:
         wishes=Wishes(draft.priority, draft.start_at, draft.notices, draft.directives),
         inputs=_inputs(draft),
         excludes=draft.excludes,
-        outputs=draft.outputs or (() if draft.declared_outputs_only or draft.chdir else None),
+        outputs=_outputs(draft),
         streams=Streams(draft.stdin, draft.stdout, draft.stderr, bool(draft.joined)),
         environment=tuple(dict(draft.environment).items()),
         chdir=draft.chdir,
@@ -166,6 +166,13 @@ def _job(draft: Draft) -> Job:
         grid_attributes=draft.grid_attributes,
         origin=draft.origin,
     )
+
+
+def _outputs(draft: Draft) -> tuple[Output, ...] | None:
+    if draft.declared_outputs_only or draft.chdir or not all(output.keep for output in draft.outputs):
+        return draft.outputs
+    # To keep something on the cluster is not to say that the rest is unwanted.
+    return (*draft.outputs, Output(".")) if draft.outputs else None
 
 
 def _command(draft: Draft) -> tuple[str, ...]:

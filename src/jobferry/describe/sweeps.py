@@ -67,9 +67,14 @@ class _Templating:
             self.in_scripts.add(position)
             return str(quoting[at].value % _VARIABLE.format(position + 1))
 
-        return self._replace(
-            text, lambda at: quoting[at] is Quoting.BARE and text[at - 1 : at] not in ("%", "@", "^"), variable
-        )
+        def suspect(at: int) -> bool:
+            """Bare, or in quotes that hold no program of another language."""
+            start = next((back for back in range(at, 0, -1) if quoting[back - 1] is not quoting[at]), 0)
+            end = next((ahead for ahead in range(at, len(text)) if quoting[ahead] is not quoting[at]), len(text))
+            plain = quoting[at] is Quoting.BARE or not re.search(r"[();'\"\n]", text[start : end - 1])
+            return plain and text[at - 1 : at] not in ("%", "@", "^")
+
+        return self._replace(text, suspect, variable)
 
     def input(self, entry: Input) -> Input:
         if not entry.written:
@@ -149,7 +154,7 @@ def _with_matched_files(job: Job, axes: Sequence[Axis], base: Path) -> Job:
     """The files that a pattern matched go along, unless the job says itself what it needs of them."""
     for axis in axes:
         braces, paths = f"{{{axis.names[0]}}}", axis.columns[0]
-        if axis.of_files and not job.chdir and not any(path.startswith(("/", "../")) for path in paths):
+        if axis.of_files and not job.chdir and not any(path.startswith("/") for path in paths):
             covered = any(
                 braces in entry.location or entry.name == "." or paths[0].startswith(f"{entry.name}/")
                 for entry in job.inputs

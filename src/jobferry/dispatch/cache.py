@@ -15,7 +15,7 @@ from typing import BinaryIO
 from jobferry.batch.base import Result
 from jobferry.dispatch.archive import Archive
 from jobferry.dispatch.freezing import File, Snapshot, digest_of
-from jobferry.folders import state_folder
+from jobferry.folders import locked, state_folder
 from jobferry.journal.contents import Contents, signature
 from jobferry.model.errors import ClusterError, JobferryError
 from jobferry.model.tokens import new_token
@@ -85,9 +85,18 @@ class Cache:
     def supply(self, snapshots: list[Snapshot]) -> None:
         """Send what it lacks. Raises ClusterError or ChangedInputError; what had arrived by then stays."""
         self.used |= bool(snapshots)
-        missing = {f.key: (snapshot, f) for snapshot in snapshots for f in snapshot.files if f.key not in self.entries}
-        if not missing:
+        if not any(map(self._lacks, snapshots)):
             return
+        # One client at a time, and after a fresh look, or two would send the same file or take over each other's.
+        with locked(state_folder(), f"upload-{self._site.name}"):
+            self.look()
+            self._send_missing(snapshots)
+
+    def _lacks(self, snapshot: Snapshot) -> bool:
+        return any(file.key not in self.entries for file in snapshot.files)
+
+    def _send_missing(self, snapshots: list[Snapshot]) -> None:
+        missing = {f.key: (snapshot, f) for snapshot in snapshots for f in snapshot.files if f.key not in self.entries}
         self._due_bytes = self.sent_bytes + sum(file.size for _, file in missing.values())
         with Contents(state_folder()) as contents:
             batch: list[Wanted] = []
@@ -141,7 +150,7 @@ class Cache:
 
         self._due_bytes -= offset
         appended = shell.upload(["jf_append", self.folder, name, earlier], write)
-        if not (earlier and appended.status):  # Another client may have taken the earlier upload.
+        if not (earlier and appended.status):  # The earlier upload may have been purged since.
             require_stored(appended)
             check = [file.digest] if earlier else []
             commit = ["jf_commit", self.folder, name, entry, f"{_mode(file):o}", str(file.size), *check]
@@ -150,6 +159,7 @@ class Cache:
                 return
         if not earlier:
             raise ClusterError("an upload did not arrive whole")
+        self._due_bytes += file.size
         self._send_alone(wanted, contents)
 
 

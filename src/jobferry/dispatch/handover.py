@@ -4,7 +4,7 @@ Each parcel is recorded, then uploaded, then marked as being submitted, and only
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import structs
@@ -47,7 +47,7 @@ class Handover:
         self._submission, self._planner, self._broker = submission, planner, planner.broker
         self._in_order = in_order
         self._carriers: dict[str, AnyCarrier] = {}
-        self._proven: set[Target] = set()
+        self._proven: set[Hashable] = set()
         self._refusals_in_a_row: Counter[Target] = Counter()
         for target in self._broker.targets:
             target.barred = target.cluster.name in health.barred
@@ -125,12 +125,17 @@ class Handover:
         """A wave ends with its first run of jobs for a queue that has not taken any yet. A sweep goes at once."""
         on_trial = None
         for index in range(start, len(members)):
-            target = members[index].candidate.target
-            if on_trial and target is not on_trial and not members[index].group.sweep.axes:
+            trial = self._trial(members[index])
+            if on_trial and trial != on_trial and not members[index].group.sweep.axes:
                 return index
-            if target not in self._proven:
-                on_trial = target
+            if trial not in self._proven:
+                on_trial = trial
         return len(members)
+
+    def _trial(self, member: Member) -> Hashable:
+        """To stop at a job that is refused, each kind of request must be tried before later jobs go."""
+        candidate = member.candidate
+        return (candidate.target, candidate.resources, member.form.wishes) if self._in_order else candidate.target
 
     def _send(self, wave: list[Member]) -> list[Load]:
         """Returns the parcels that were not taken."""
@@ -144,8 +149,8 @@ class Handover:
             settle(self._workspace, self._submission.id, doubtful)
         for load in everything:
             if load.parcel.stage == Stage.SUBMITTED:
-                self._proven.add(target := load.tickets[0].candidate.target)
-                del self._refusals_in_a_row[target]
+                self._proven.add(self._trial(load.tickets[0]))
+                del self._refusals_in_a_row[load.tickets[0].candidate.target]
                 for ticket in {ticket.placement: ticket for ticket in load.tickets}.values():
                     for note in unhonoured(self._workspace, ticket.group.job, ticket.placement):
                         self._workspace.tell(note)

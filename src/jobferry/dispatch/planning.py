@@ -174,8 +174,11 @@ def check_names(workspace: Workspace, jobs: Sequence[Job], configured_only: bool
                     advice = suggestion(name, catalogue) or "; add it with: jobferry replicas add"
                     raise InputError(f"the replica catalogue has no entry '{name}'{advice}", entry.origin)
             for output in form.outputs or ():
-                if output.keep and output.keep in load_catalogue(workspace.journal):
-                    workspace.tell(f"When the job succeeds, its output replaces the catalogue entry '{output.keep}'.")
+                if output.keep and (earlier := load_catalogue(workspace.journal).get(output.keep)):
+                    places = ", ".join(map(str, earlier.replicas))
+                    workspace.tell(
+                        f"If the job succeeds, rc:{output.keep} is its output; the old data stays at {places}."
+                    )
             if configured_only:
                 for condition in conditions_in(form.requires):
                     if condition.attribute is Attribute.CLUSTER_NAME:

@@ -140,7 +140,8 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
             if judged != record:
                 changed.append(judged)
                 score.succeeded += judged.outcome == State.SUCCEEDED
-                score.failed += judged.outcome in (Cause.EXIT, Cause.MISSING_OUTPUT) or "unable" in evidence.trace.marks
+                score.failed += judged.failures > record.failures and judged.cause != Cause.LOST
+                score.failed += "unable" in evidence.trace.marks
             if judged.state == State.SUCCEEDED:
                 _register(workspace, judged, parcel, evidence.trace.kept)
             ended = evidence.trace.exit_code is not None or (evidence.observation and evidence.over)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
+from jobferry.dispatch.health import health_of
 from jobferry.dispatch.submitting import send_held
 from jobferry.dispatch.waiting import follow
 from jobferry.dispatch.workspace import Selection, Workspace
@@ -59,7 +60,9 @@ def retry(
                     template = add_template(journal, submission, changed)
                 jobs.hold_again(journal, Span(submission, numbers), template)
                 retried.update(numbers)
-            forgive_failures(journal, submission)
+            # A cluster that fails what others can run stays barred, unless the limits are new.
+            if walltime_s or memory_mb or not health_of(workspace, submission).proven:
+                forgive_failures(journal, submission)
             again.append(Selection(selection.submission, frozenset(retried)))
     for selection in selections:
         send_held(workspace, selection.submission)

@@ -89,6 +89,20 @@ def require_places(planned: Sequence[Planned]) -> None:
         raise NoPlaceError("\n".join([*lines, "Nothing was sent."]))
 
 
+def _cut_at_first_unplaced(planned: list[Planned], planner: Planner) -> str | None:
+    """Returns why the plan was cut. Raises NoPlaceError if nothing is left of it."""
+    for position, entry in enumerate(planned):
+        if not (member := entry.member).placement.candidate:
+            reason = f"{member.group.job.name}: no cluster found. {member.placement.reason}"
+            if not position:
+                raise NoPlaceError(f"{reason}\nNothing was sent.")
+            for later in planned[position:]:
+                planner.broker.release(later.member.placement)
+            del planned[position:]
+            return reason
+    return None
+
+
 def submit(workspace: Workspace, description: Description, in_order: bool = False, explain: bool = False) -> Submitted:
     """Raises InputError or NoPlaceError before anything is recorded or sent.
 
@@ -100,24 +114,11 @@ def submit(workspace: Workspace, description: Description, in_order: bool = Fals
         for entry in planned:
             for verdict in entry.verdicts or ():
                 workspace.tell(f"Job {entry.member.numbers[0]}: {verdict.label} {verdict.text}")
-        stopped = None
-        if in_order and (unplaced := next((e.member for e in planned if not e.member.placement.candidate), None)):
-            stopped, last = (
-                f"{unplaced.group.job.name}: no cluster found. {unplaced.placement.reason}",
-                unplaced.numbers[0] - 1,
-            )
-            if not last:
-                raise NoPlaceError(f"{stopped}\nNothing was sent.")
-            for entry in planned[last:]:
-                planner.broker.release(entry.member.placement)
-            sweeps, planned = sweeps[:last], planned[:last]
+        stopped = _cut_at_first_unplaced(planned, planner) if in_order else None
+        sweeps = sweeps[: len(planned)] if stopped else sweeps
         require_places(planned)
-        choices = (
-            description.policy,
-            description.seed,
-            description.keep_going,
-            msgspec.json.encode(description.search).decode(),
-        )
+        search = msgspec.json.encode(description.search).decode()
+        choices = (description.policy, description.seed, description.keep_going, search)
         submission = add_submission(journal, new_token(), sweeps, planner.snapshots.encode(), choices)
     try:
         with journal.handing_over(submission.id):

@@ -1,13 +1,11 @@
 """Opening the journal, and its transactions and locks."""
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from jobferry.folders import private_folder
+from jobferry.folders import locked, private_folder
 from jobferry.model.errors import JobferryError
 
 FORMAT_VERSION = 1
@@ -61,24 +59,11 @@ class Journal:
 
     def handing_over(self, submission: int, wait: bool = True) -> AbstractContextManager[bool]:
         """Whether this process may hand over the submission's jobs. The lock dies with its holder."""
-        return self._locked(str(submission), fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        return locked(self.folder, str(submission), wait=wait)
 
     def using_inputs(self) -> AbstractContextManager[bool]:
         """Keeps stored and cached inputs from being freed, between finding one and recording its use."""
-        return self._locked("inputs", fcntl.LOCK_SH)
+        return locked(self.folder, "inputs", shared=True)
 
     def freeing_inputs(self) -> AbstractContextManager[bool]:
-        return self._locked("inputs", fcntl.LOCK_EX)
-
-    @contextmanager
-    def _locked(self, name: str, operation: int) -> Iterator[bool]:
-        descriptor = os.open(private_folder(self.folder / "locks") / name, os.O_CREAT | os.O_RDWR, 0o600)
-        try:
-            try:
-                fcntl.flock(descriptor, operation)
-                granted = True
-            except BlockingIOError:
-                granted = False
-            yield granted
-        finally:
-            os.close(descriptor)
+        return locked(self.folder, "inputs")

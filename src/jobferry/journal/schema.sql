@@ -107,7 +107,7 @@ CREATE TABLE withdrawal (
     PRIMARY KEY (parcel, member)
 ) WITHOUT ROWID;
 
--- How a submission's attempts have ended on each cluster, since the last `retry`.
+-- How a submission's attempts have ended on each cluster. `retry` may set `failed` back.
 CREATE TABLE score (
     submission INTEGER NOT NULL,
     cluster TEXT NOT NULL,

@@ -87,6 +87,7 @@ class ArcCarrier:
                 receipt.complaint,
             )
             self._launchers[order.parcel.token] = order.launcher
+        self._look_up([order.parcel for order in orders])
         made = [order for order in orders if order.parcel.batch_id]
         errors = for_each(made, self._send_files)
         for order, error in zip(made, errors, strict=True):
@@ -99,6 +100,15 @@ class ArcCarrier:
                 client.clean(useless)
         if changed:
             raise changed
+
+    def _look_up(self, parcels: list[Parcel]) -> None:
+        """Take over the jobs that were made although no answer came. One that is missed never gets its launcher."""
+        unanswered = {handle_of(parcel).job_name: parcel for parcel in parcels if parcel.refusal == Refusal.UNCERTAIN}
+        known = {parcel.batch_id for parcel in parcels if parcel.batch_id}
+        with contextlib.suppress(ClusterError):
+            for job, name in self._service.client.find(".jf-", known).items() if unanswered else ():
+                if parcel := unanswered.pop(name, None):
+                    parcel.batch_id, parcel.refusal, parcel.complaint = job, None, ""
 
     def _order(self, load: Load) -> _Order | None:
         [ticket], parcel = load.tickets, load.parcel

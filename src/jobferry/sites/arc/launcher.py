@@ -39,7 +39,10 @@ def launcher_script(submission: int, number: int, job: Job, resources: Resources
     in_place = {entry.name: Staged(":", "") for entry in job.inputs}
     make_folders = shlex.join(["mkdir", "-p", ".", *(f"./{folder}" for folder in folders)])
     named = [f"./{output.name}" for output in job.outputs or () if not output.pattern and output.name != "."]
-    keep = "\n".join(shlex.join(["jf_copy_linked", name]) for name in named) or ":"
+    # Among files that were not named, a link to a folder may lead anywhere, so only links to files count.
+    unnamed = job.outputs is None or any(output.pattern or output.name == "." for output in job.outputs)
+    copies = [["jf_copy_linked", name, "-e"] for name in named] + [["jf_copy_linked", ".", "-f"]] * unnamed
+    keep = "\n".join(map(shlex.join, copies)) or ":"
     spec = definitions(submission, job, resources, in_place) + job_line(number)
     return os.fsencode(f"{_preamble()}jf_make_folders() {{\n{make_folders}\n}}\njf_copy_links() {{\n{keep}\n}}\n{spec}")
 

@@ -21,10 +21,10 @@ jf_link() {
     jf_record listed "$2"
 }
 
-# A-REX does not list symbolic links, and deletes what they point to.
+# NAME TEST: A-REX does not list symbolic links, and deletes what they point to.
 jf_copy_linked() {
-    [ ! -e "$1" ] || find "$1" -type l -exec sh -c 'cp -RL "$1" "$0" && rm "$1" && mv "$0" "$1"; rm -rf "$0"' \
-        "$jf_home/copy" {} \;
+    [ ! -e "$1" ] || find "$1" -path ./.jobferry.d -prune -o -type l -exec test "$2" {} \; \
+        -exec sh -c 'cp -RL "$1" "$0" && rm "$1" && mv "$0" "$1"; rm -rf "$0"' "$jf_home/copy" {} \;
 }
 
 # Once the file system's clock has moved on, a file that is newer than the mark was changed by the job.
