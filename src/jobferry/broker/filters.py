@@ -7,7 +7,7 @@ from msgspec import structs
 
 from jobferry.broker.conditions import unmet
 from jobferry.broker.nodes import share_of, usable
-from jobferry.broker.rejection import Reason, Rejection
+from jobferry.broker.rejection import PASSING_REASONS, Reason, Rejection
 from jobferry.broker.target import Target
 from jobferry.model.job import CLOCK_BENCHMARK, Job, Resources, Source
 from jobferry.model.replicas import Catalogue, nearest_replica
@@ -154,7 +154,27 @@ def fits_the_nodes(resources: Resources, target: Target) -> Rejection | None:
     return Rejection(Reason.COMBINATION, "has too few nodes with those CPUs, memory and GPUs together")
 
 
-FILTERS = (active, authorised, enough_time, enough_cpus, enough_nodes, enough_memory, enough_gpus, fits_the_nodes)
+_SIZE_FILTERS = (enough_time, enough_cpus, enough_nodes, enough_memory, enough_gpus, fits_the_nodes)
+
+
+def _misfit(resources: Resources, target: Target) -> Rejection | None:
+    return next(filter(None, (test(resources, target) for test in _SIZE_FILTERS)), None)
+
+
+def fits_a_destination(resources: Resources, target: Target) -> Rejection | None:
+    """A routing queue keeps for ever a job that fits none. Speaks only where its own, widest limits pass."""
+    if not target.destinations or _misfit(resources, target):
+        return None
+    misfits = []
+    for destination in target.destinations:
+        if not (misfit := _misfit(resources, destination)):
+            return None
+        misfits.append((misfit, destination.queue.name))
+    nearest, name = min(misfits, key=lambda pair: (pair[0].reason not in PASSING_REASONS, pair[0].shortfall))
+    return structs.replace(nearest, detail=f"routes to no queue that fits: {name} {nearest.detail}")
+
+
+FILTERS = (active, authorised, *_SIZE_FILTERS, fits_a_destination)
 
 
 def reaches_the_data(job: Job, target: Target, catalogue: Catalogue) -> Rejection | None:

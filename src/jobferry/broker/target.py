@@ -33,6 +33,7 @@ class Target:
         self.taken_cpus = 0
         self.taken_gpus = 0
         self.packed_queued = 0  # Those of `queued` that take no place of their own in the queue.
+        self.destinations: list[Target] = []  # Of a routing queue, if all of them are in the picture.
         self.last_resort = False
         self.barred = False  # Its cluster fails the jobs, so it gets only those that fit nowhere else.
 
@@ -85,7 +86,7 @@ class Target:
 def targets_of(cluster: Cluster) -> list[Target]:
     nodes = {node.name: node for node in cluster.nodes}
     allowances = [(quota.queues, Allowance(quota.name, quota.limit, quota.used)) for quota in cluster.quotas]
-    return [
+    targets = [
         Target(
             cluster,
             queue,
@@ -94,3 +95,8 @@ def targets_of(cluster: Cluster) -> list[Target]:
         )
         for queue in cluster.queues
     ]
+    by_name = {target.queue.name: target for target in targets}
+    for target in targets:
+        if by_name.keys() >= set(target.queue.destinations):
+            target.destinations = [by_name[name] for name in target.queue.destinations]
+    return targets
