@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -13,13 +14,24 @@ PROGRAMS = (str(RELEASE / "sbin" / "condor_master"), "setpriv", "ps")
 # HTCondor takes no jobs from root.
 _OWNER = pwd.getpwuid(os.getuid() or pwd.getpwnam("daemon").pw_uid)
 _AS_OWNER = [] if os.getuid() else [f"--reuid={_OWNER.pw_uid}", f"--regid={_OWNER.pw_gid}", "--clear-groups"]
+# In a user namespace root passes for that owner, yet keeps its own files.
+_IN_DISGUISE = [] if os.getuid() else ["unshare", f"--map-user={_OWNER.pw_uid}", f"--map-group={_OWNER.pw_gid}"]
+
+
+def can_run_our_jobs() -> bool:
+    return subprocess.run([*_IN_DISGUISE, "true"], capture_output=True).returncode == 0
 
 
 class CondorPool(PrivateServer):
-    """One machine with a partitionable slot. `extra` adds configuration."""
+    """One machine with a partitionable slot. `extra` adds configuration.
 
-    def __init__(self, name: str, cpus: int = 4, extra: str = "") -> None:
+    With `ours`, the commands in `bin_path` submit jobs that can use the caller's files.
+    """
+
+    def __init__(self, name: str, cpus: int = 4, extra: str = "", ours: bool = False) -> None:
         super().__init__()
+        self.bin_path, self._ours = self.folder / "bin", ours
+        self._as_owner = ["setpriv", *(_IN_DISGUISE if ours else _AS_OWNER)]
         self.name, self.cpus, self._extra = name, cpus, extra
         self.address = f"127.0.0.1:{free_port()}"
         self.environment |= {
@@ -28,7 +40,7 @@ class CondorPool(PrivateServer):
         }
 
     def run(self, *command: object, feed: str = "", check: bool = True) -> str:
-        arguments = ["setpriv", *_AS_OWNER, *map(str, command)]
+        arguments = [*self._as_owner, *map(str, command)]
         done = subprocess.run(
             arguments, input=feed, env=self.environment, cwd=self.folder, capture_output=True, text=True, timeout=60
         )
@@ -44,19 +56,33 @@ class CondorPool(PrivateServer):
     def column(self, *command: str) -> list[str]:
         return self.run(*command, check=False).split()
 
+    def remove_all(self) -> None:
+        self.run("condor_rm", "-all", check=False)
+        until(lambda: not self.column("condor_q", "-af", "ProcId"), "the queue to empty")
+        until(lambda: self.column("condor_status", "-af", "Cpus") == [str(self.cpus)], "the slots to be given back")
+
     def _start(self) -> None:
         self.folder.chmod(0o755)
         for name in ("bin", "log", "spool", "execute", "lock", "run"):
             (self.folder / name).mkdir()
         # Only HTCondor's own programs: the others in that folder need their own C library.
         for program in (RELEASE / "bin").glob("condor_*"):
-            (self.folder / "bin" / program.name).symlink_to(program)
+            self._install(program)
         self._write_configuration()
-        for path in (self.folder, *self.folder.iterdir()):
+        for path in () if self._ours else (self.folder, *self.folder.iterdir()):
             os.chown(path, _OWNER.pw_uid, _OWNER.pw_gid)
-        self.daemons.start("setpriv", *_AS_OWNER, RELEASE / "sbin" / "condor_master", "-foreground")
+        self.daemons.start(*self._as_owner, RELEASE / "sbin" / "condor_master", "-foreground")
         for kind in ("-startd", "-schedd"):
             until(lambda kind=kind: self.column("condor_status", kind, "-af", "Name"), f"HTCondor's {kind[1:]}")
+
+    def _install(self, program: Path) -> None:
+        command = self.bin_path / program.name
+        if self._ours:
+            start = shlex.join([*_IN_DISGUISE, str(program)])
+            command.write_text(f'#!/bin/sh\nexport CONDOR_CONFIG={self.folder}/condor_config\nexec {start} "$@"\n')
+            command.chmod(0o755)
+        else:
+            command.symlink_to(program)
 
     def _write_configuration(self) -> None:
         (self.folder / "condor_config").write_text(f"""\

@@ -1,6 +1,7 @@
 """What holds on every kind of cluster."""
 
 import json
+import platform
 import sys
 
 from testbed.daemons import until
@@ -47,6 +48,17 @@ def test_text_arrives_unchanged(anywhere):
     assert not list(anywhere.folder.parent.rglob("pwned"))
 
 
+def test_every_job_is_told_its_share_of_the_cluster(anywhere):
+    script = 'echo $JOBFERRY_INDEX $JOBFERRY_CPUS $OMP_NUM_THREADS $JOBFERRY_NODES; cat "$JOBFERRY_HOSTFILE"'
+    nodes = len(anywhere.json("clusters")[0]["nodes"])
+    anywhere.write("single.toml", f"command = {json.dumps(script)}")
+    anywhere.write("wide.toml", f"cpus = 2\ntasks = 2\nnodes = {nodes}\ncommand = {json.dumps(script)}")
+    anywhere("run", "single.toml", "wide.toml")
+    assert anywhere.results(1, 1)["stdout"] == f"1 1 1 1\n{platform.node()}\n"
+    figures, *hosts = anywhere.results(1, 2)["stdout"].splitlines()
+    assert (figures, len(hosts), len(set(hosts))) == (f"2 2 1 {nodes}", 2, nodes)
+
+
 def test_with_no_outputs_declared_all_that_the_job_made_comes_back(anywhere):
     for name in ("kept", "changed", "replaced"):
         anywhere.write(f"data/{name}", "old")
@@ -69,8 +81,9 @@ def test_a_job_stopped_at_its_time_limit_fails_even_if_it_exits_with_0(anywhere)
 
 
 def test_cancel_stops_running_and_waiting_jobs(anywhere):
-    cpus = anywhere.json("clusters")[0]["queues"][0]["cpus"]
-    anywhere.write("job.toml", f"cpus = {cpus}\ncommand = {json.dumps(anywhere.counted('echo begun; sleep 100'))}")
+    [cluster] = anywhere.json("clusters")
+    everything = f"cpus = {cluster['queues'][0]['cpus']}\nnodes = {len(cluster['nodes'])}"
+    anywhere.write("job.toml", f"{everything}\ncommand = {json.dumps(anywhere.counted('echo begun; sleep 100'))}")
     anywhere("submit", "job.toml", "job.toml", "job.toml")
     anywhere.await_states("running", "queued", "queued")
     anywhere("cancel", "1.2")

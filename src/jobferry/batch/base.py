@@ -79,6 +79,8 @@ class Request(Struct, frozen=True):
     resources: Resources
     wishes: Wishes = Wishes()
     delay_s: int = 0
+    flavour: str | None = None  # As the survey found it, and the version too.
+    version: str | None = None
 
 
 class Refusal(StrEnum):
@@ -128,6 +130,7 @@ def note(observations: Observations, job_name: str, index: int, observation: Obs
 
 class Control(Protocol):
     INDEX_VARIABLE: str
+    ALLOCATION: str  # sh text that prints the host of each CPU or task of the batch job; nothing for this host alone.
 
     def submit_command(self, request: Request, folder: str, access: Access) -> Command: ...
 

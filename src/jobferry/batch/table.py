@@ -1,14 +1,26 @@
 """The batch systems. Each name is a subpackage, imported when first used."""
 
 from importlib import import_module
-from typing import cast
+from typing import NamedTuple, cast
 
 from jobferry.batch.base import Control, Surveyor
 
-SUBMIT_COMMANDS = {"slurm": "sbatch"}
-"""The systems that jobs can be sent to, and the command by which each is recognised."""
 
-RUNS_JOBS = (*SUBMIT_COMMANDS, "local")
+class Marks(NamedTuple):
+    commands: tuple[str, ...]  # All must be there.
+    variables: tuple[str, ...]  # They lead those commands to their configuration.
+
+
+SYSTEMS = {
+    "slurm": Marks(("sbatch",), ("SLURM_CONF",)),
+    # Grid Engine has a qsub too, but no pbsnodes.
+    "pbs": Marks(("qsub", "pbsnodes"), ("PBS_CONF_FILE", "PBS_DEFAULT", "PBS_SERVER")),
+    "lsf": Marks(("bsub",), ("LSF_ENVDIR", "LSF_SERVERDIR", "LSF_BINDIR", "LSF_LIBDIR")),
+    "condor": Marks(("condor_submit",), ("CONDOR_CONFIG",)),
+}
+"""The systems that jobs can be sent to, and how each is recognised."""
+
+RUNS_JOBS = (*SYSTEMS, "local")
 
 
 def surveyor(system: str) -> Surveyor:

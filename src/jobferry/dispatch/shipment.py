@@ -68,6 +68,7 @@ class Carrier:
         self._submission, self._snapshots = submission, snapshots
         self._staging = Staging(cache, snapshots, catalogue, survey.cluster)
         self._folder = f"{survey.workdir}/{submission.token}"
+        self._dialect = survey.cluster.flavour, survey.cluster.version
         most = survey.cluster.max_array
         self.largest_array = LARGEST_ARRAY if most is None else max(1, min(most, LARGEST_ARRAY))
 
@@ -133,6 +134,8 @@ class Carrier:
             if any(ticket.form.inputs or ticket.form.checkpoint for ticket in load.tickets)
             else None,
         )
+        if first.candidate.resources.task_count > 1:
+            settings.allocation = self.site.control.ALLOCATION
         if layout:
             settings.shared_tickets, settings.lanes = len(load.tickets), layout.lanes
             settings.budget_s, settings.patience = layout.budget_s or 0, load.patience
@@ -182,5 +185,7 @@ class Carrier:
         delay_s = max(0, math.ceil(wishes.start_at - time.time())) if wishes.start_at else 0
         wishes = structs.replace(wishes, directives=(*self.site.settings.directives, *wishes.directives))
         resources = load.layout.resources if load.layout else member.candidate.resources
-        request = Request(handle_of(parcel), parcel.queue, parcel.batch_jobs, resources, wishes, delay_s)
+        request = Request(
+            handle_of(parcel), parcel.queue, parcel.batch_jobs, resources, wishes, delay_s, *self._dialect
+        )
         return ["jf_submit", parcel.folder, *self.site.control.submit_command(request, parcel.folder, self.site.access)]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import tomlkit
+from msgspec import structs
 
-from jobferry.batch.table import SUBMIT_COMMANDS
+from jobferry.batch.table import SYSTEMS, Marks
 from jobferry.folders import private_folder
 from jobferry.model.errors import ClusterError, InputError
 from jobferry.reading.text import read_text
@@ -30,7 +31,7 @@ def settings_from(name: str, entry: Entry, path: Path) -> ClusterSettings:
             CHECKS[key](entry[key])
         except ValueError as error:
             raise InputError(str(error), f"--{key.replace('_', '-')}") from None
-    assumed = {"system": LOCAL if name == LOCAL else next(iter(SUBMIT_COMMANDS))}
+    assumed = {"system": LOCAL if name == LOCAL else next(iter(SYSTEMS))}
     try:
         return parse_settings(tomlkit.dumps({"clusters": {name: assumed | entry}}), path)[name]
     except InputError as error:
@@ -41,23 +42,63 @@ def discover(site: Site, given: Entry) -> Entry:
     """The entry to store: what was given, and what the cluster tells. Raises ClusterError."""
     if site.embedded:
         return {"system": LOCAL} | given
-    wanted = {system: command for system, command in SUBMIT_COMMANDS.items() if given.get("system", system) == system}
-    answer = site.shell.run(["sh", "-c", script("probe.sh"), *wanted.values()]).stdout
+    wanted = {system: marks for system, marks in SYSTEMS.items() if given.get("system", system) == system}
+    commands = " ".join(command for marks in wanted.values() for command in marks.commands)
+    variables = " ".join(variable for marks in wanted.values() for variable in marks.variables)
+    probe = script("probe.sh")
+    answer = site.shell.run(["sh", "-c", probe, probe, commands, variables]).stdout
     facts = dict(re.findall(r"^jobferry:(\w+:\w+)=(.*)$", answer, re.MULTILINE))
-    for system, command in wanted.items():
-        found: Entry = {"system": system}
-        if f"plain:{command}" not in facts:
-            if not (path := facts.get(f"login:{command}", "")).startswith("/"):
-                continue
-            found["bin_path"] = path.rpartition("/")[0]
-        # On this machine a variable may be gone tomorrow, so it is stored even if it is set now.
-        configuration = facts.get("login:SLURM_CONF") or facts.get("plain:SLURM_CONF")
-        if system == "slurm" and configuration and not (site.ssh and facts.get("plain:SLURM_CONF")):
-            found["batch_env"] = {"SLURM_CONF": facts.get("plain:SLURM_CONF") or configuration}
-        if scratch := facts.get("login:SCRATCH"):
-            found["workdir"] = f"{scratch.rstrip('/')}/jobferry"
-        return {"system": system} | given | {key: value for key, value in found.items() if key not in given}
-    raise ClusterError(f"has no {' or '.join(wanted.values())} on its PATH; name its folder with --bin-path")
+    entries = [
+        {"system": system} | given | {key: value for key, value in found.items() if key not in given}
+        for system in _likeliest(wanted, facts, given.get("bin_path"))
+        for found in [_found(wanted[system], facts, remote=bool(site.ssh))]
+    ]
+    if not entries:
+        if wrapper := next((key.partition(":")[2] for key in facts if key.startswith("wrapper:")), None):
+            raise ClusterError(f"its {wrapper} is Slurm's imitation; add it with --system slurm")
+        names = " or ".join(" with ".join(marks.commands) for marks in wanted.values())
+        raise ClusterError(f"has no {names} on its PATH; name its folder with --bin-path")
+    # Commands outlive the system that they came with, so among several it is the first that answers.
+    return next((entry for entry in entries if len(entries) > 1 and _answers(site, entry)), entries[0])
+
+
+def _likeliest(wanted: dict[str, Marks], facts: dict[str, str], bin_path: str | None) -> list[str]:
+    """The systems whose commands are there; only those in `bin_path`, if it has any."""
+    present = [
+        system
+        for system, marks in wanted.items()
+        if all(f"plain:{name}" in facts or facts.get(f"login:{name}", "").startswith("/") for name in marks.commands)
+        if f"wrapper:{marks.commands[0]}" not in facts
+    ]
+    folders = {system: Path(facts.get(f"plain:{wanted[system].commands[0]}", "")).parent for system in present}
+    return [system for system in present if bin_path and folders[system] == Path(bin_path)] or present
+
+
+def _found(marks: Marks, facts: dict[str, str], remote: bool) -> Entry:
+    found: Entry = {}
+    if absent := [command for command in marks.commands if f"plain:{command}" not in facts]:
+        found["bin_path"] = facts[f"login:{absent[0]}"].rpartition("/")[0]
+    # On this machine a variable may be gone tomorrow, so it is stored even if it is set now.
+    variables = {
+        name: value
+        for name in marks.variables
+        if (value := facts.get(f"plain:{name}") or facts.get(f"login:{name}"))
+        if not (remote and facts.get(f"plain:{name}"))
+    }
+    if variables:
+        found["batch_env"] = variables
+    if scratch := facts.get("login:SCRATCH"):
+        found["workdir"] = f"{scratch.rstrip('/')}/jobferry"
+    return found
+
+
+def _answers(site: Site, entry: Entry) -> bool:
+    found = {key: entry[key] for key in ("system", "bin_path", "batch_env") if key in entry}
+    try:
+        Site(structs.replace(site.settings, queues=(), **found)).survey()
+    except ClusterError:
+        return False
+    return True
 
 
 @contextmanager

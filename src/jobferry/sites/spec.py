@@ -27,6 +27,7 @@ class RunnerSettings(Struct):
     index_variable: str | None  # None for a single batch job, which may inherit one from the job that sent it.
     quick: bool  # Whether time limits and cancelling are checked every second.
     cache: str | None
+    allocation: str = ""  # For a job of several tasks: sh text that lists the hosts of the batch job.
     shared_tickets: int = 0  # 0 where each batch job has a ticket of its own.
     lanes: int = 1
     budget_s: int = 0
@@ -39,6 +40,7 @@ def parcel_script(settings: RunnerSettings) -> str:
         f"jf_tick_s={_QUICK_TICK_S if settings.quick else _SLOW_TICK_S} jf_cache={quote(settings.cache or '')}\n"
         f"jf_shared_tickets={settings.shared_tickets} jf_lanes={settings.lanes}\n"
         f"jf_budget_s={settings.budget_s} jf_patience={settings.patience}\n"
+        f"{_function('jf_allocation', settings.allocation)}\n"
     )
 
 
@@ -62,6 +64,7 @@ def definitions(submission: int, job: Job, resources: Resources, staged: Mapping
         [
             f"jf_limit_s={resources.walltime_s or 0} jf_place={quote(job.chdir or '')}",
             f"jf_staging={'yes' if stage_in or job.chdir else ''} jf_tell_changes={'yes' if tell_changes else ''}",
+            f"jf_tasks={resources.task_count}",
             _function("jf_stage_in", stage_in),
             _function("jf_launch", "\n".join(_launch(submission, job, resources))),
             _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or (), count()))),
@@ -113,6 +116,7 @@ def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
     }
     yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
     yield f'export JOBFERRY_JOB="{submission}.$1" JOBFERRY_INDEX="$1"'
+    yield 'export JOBFERRY_NODES="$jf_nodes" JOBFERRY_HOSTFILE="$jf_lane.hosts"'
     yield join(["export", *(f"{name}={value}" for name, value in (*ours.items(), *job.environment))])
     program, *arguments = job.command
     if not program.startswith(("/", "./")) and any(entry.name == program for entry in job.inputs):

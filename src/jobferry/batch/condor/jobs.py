@@ -1,11 +1,14 @@
 """Jobs, from `condor_q -json`, in which no text of a user's can pass for another job."""
 
 import re
+from typing import TypeVar
 
 import msgspec
 
 from jobferry.batch.answers import unreadable
 from jobferry.model.cluster import BatchJob
+
+AnyAd = TypeVar("AnyAd")
 
 _IDLE = 1
 _RUNNING = (2, 6)  # The second is sending its output back.
@@ -27,16 +30,20 @@ class _Ad(msgspec.Struct, rename="pascal", gc=False):
 ATTRIBUTES = ",".join(field.encode_name for field in msgspec.structs.fields(_Ad))
 
 
-def parse_jobs(output: str, queue: str, user: str) -> list[BatchJob]:
+def decode_ads(output: str, kind: type[AnyAd]) -> list[AnyAd]:
     if output.strip() in ("", "All queues are empty"):
         return []
     try:
         # Some releases print one list for each schedd.
-        ads = msgspec.json.decode(re.sub(r"\n\]\s*\[\n", ",", output).encode(errors="replace"), type=list[_Ad])
+        text = re.sub(r"\n\]\s*\[\n", ",", output).encode(errors="replace")
+        return msgspec.json.decode(text, type=list[kind])  # type: ignore[valid-type]
     except (msgspec.DecodeError, RecursionError) as error:
         raise unreadable("condor_q", f"{error}: {output[:100]}") from None
+
+
+def parse_jobs(output: str, queue: str, user: str) -> list[BatchJob]:
     owner = msgspec.json.encode(user)
-    return [_job(ad, queue, owner) for ad in ads if ad.job_status not in _LEAVING]
+    return [_job(ad, queue, owner) for ad in decode_ads(output, _Ad) if ad.job_status not in _LEAVING]
 
 
 def _count(value: msgspec.Raw) -> int | None:

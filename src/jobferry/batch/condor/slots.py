@@ -9,7 +9,7 @@ Ad = dict[str, str]
 
 ATTRIBUTES = (
     "Name,Machine,SlotType,BackfillSlot,State,Offline,Cpus,TotalSlotCpus,Memory,TotalSlotMemory,Disk,"
-    "GPUs,TotalSlotGPUs,GPUs_DeviceName,Arch,OpSys,OpSysName,OpSysMajorVer,TotalVirtualMemory"
+    "GPUs,TotalSlotGPUs,GPUs_DeviceName,Arch,OpSys,OpSysName,OpSysMajorVer,TotalVirtualMemory,FileSystemDomain"
 )
 _ARCHITECTURES = {"intel": "i686"}
 
@@ -28,9 +28,11 @@ def parse_ads(output: str) -> list[Ad]:
     return ads
 
 
-def parse_machines(output: str) -> list[Node]:
+def parse_machines(output: str, domain: str = "") -> list[Node]:
+    """Only those in the file system domain, if any is. If none is, submitting says so."""
     machines: dict[str, list[Ad]] = {}
-    for ad in parse_ads(output):
+    ads = parse_ads(output)
+    for ad in [ad for ad in ads if domain and ad.get("filesystemdomain", "").lower() == domain.lower()] or ads:
         if not {"machine", "state"} <= ad.keys() or not re.fullmatch(r"\d+(\.\d+)?", ad.get("cpus", "")):
             raise unreadable("condor_status", f"{ad.get('name', 'a slot')} has no machine, state or CPU count")
         # Dynamic and backfill slots repeat CPUs that another slot has.

@@ -1,12 +1,14 @@
 """Hosts: their job slots from `bhosts -w`, their hardware from `lshosts -w`."""
 
 import re
+from collections import Counter
 
 from jobferry.batch.answers import whole_number
 from jobferry.batch.lsf import syntax
-from jobferry.model.cluster import Node
+from jobferry.model.cluster import Gpus, Node
 
 _OUT_OF_SERVICE = re.compile(r"unavail|unreach|unlicensed|closed_(Adm|LIM|Lock|Power|RC|EGO)")
+_GPU_ROW = re.compile(r"^(\S*) +\d+ +(\S+) +\S+ +\S+ +(\d+)(?: +\d+){3} *$", re.MULTILINE)
 # A host's type is the site's own word, but LSF's stock ones name the processor.
 _ARCHITECTURES = {"X86_64": "x86_64", "LINUX86": "i686", "LINUX_ARM64": "aarch64", "LINUXPPC64LE": "ppc64le"}
 
@@ -15,6 +17,21 @@ def parse_hosts(slots: str, hardware: str) -> list[Node]:
     facts = {row["HOST_NAME"]: row for row in syntax.table("lshosts", hardware, "HOST_NAME", "ncpus", "maxmem")}
     rows = syntax.table("bhosts", slots, "HOST_NAME", "STATUS", "MAX", "NJOBS")
     return [_node(row, facts.get(row["HOST_NAME"], {})) for row in rows]
+
+
+def parse_gpus(listing: str) -> dict[str, tuple[Gpus, ...]]:
+    """By host, from IBM's `bhosts -gpu -w`, which names a host only beside its first GPU."""
+    total: Counter[tuple[str, str]] = Counter()
+    free: Counter[tuple[str, str]] = Counter()
+    host = ""
+    for named, model, jobs in _GPU_ROW.findall(listing):
+        host = named or host
+        total[host, model] += 1
+        free[host, model] += jobs == "0"
+    found: dict[str, tuple[Gpus, ...]] = {}
+    for (host, model), count in total.items():
+        found[host] = (*found.get(host, ()), Gpus(model, count, free[host, model]))
+    return found
 
 
 def _node(row: dict[str, str], facts: dict[str, str]) -> Node:

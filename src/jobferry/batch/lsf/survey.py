@@ -2,11 +2,11 @@
 
 import re
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.batch.answers import output, unreadable
 from jobferry.batch.base import Access, Command, Result, Shell
-from jobferry.batch.lsf.hosts import parse_hosts
+from jobferry.batch.lsf.hosts import parse_gpus, parse_hosts
 from jobferry.batch.lsf.jobs import CLOCK_FORMAT, parse_jobs
 from jobferry.batch.lsf.queues import LsfQueue, parse_queues
 from jobferry.batch.lsf.syntax import Groups
@@ -31,7 +31,7 @@ _CALLER_COMMANDS: dict[str, Command] = {
     "parameters": ["bparams", "-l"],
 }
 # These commands call an empty list a failure.
-_NOTHING_TO_LIST = re.compile(r"No (unfinished )?job found|No \S+ group defined in the system")
+_NOTHING_TO_LIST = re.compile(r"No (unfinished )?job found|([\w /]+: )?No \S+ group defined in the system")
 
 
 class _Caller(Struct, frozen=True):
@@ -49,6 +49,8 @@ def survey(shell: Shell, access: Access) -> Cluster:
     answers = _ask(shell, _COMMANDS if access.whole_site else _COMMANDS | _CALLER_COMMANDS)
     settings = parse_queues(answers["queues"])
     nodes = {node.name: node for node in parse_hosts(answers["slots"], answers["hardware"])}
+    if "LSF" in release[1] and not access.whole_site:
+        nodes = _with_gpus(shell, nodes)
     user = answers.get("name", "").strip()
     limits_s = {queue.name: queue.limits.default_walltime_s for queue in settings}
     jobs = parse_jobs(answers["jobs"], answers["details"], answers["clock"], limits_s, user)
@@ -78,6 +80,13 @@ def _ask(shell: Shell, commands: dict[str, Command]) -> dict[str, str]:
 def _answer(command: Command, result: Result) -> str:
     said = (result.stderr + result.stdout[:200]).strip()
     return "" if result.status is not None and _NOTHING_TO_LIST.fullmatch(said) else output(command, result)
+
+
+def _with_gpus(shell: Shell, nodes: dict[str, Node]) -> dict[str, Node]:
+    """Releases before 10.1, and clusters that schedule no GPUs, refuse the question."""
+    [listing] = shell.run_all([["bhosts", "-gpu", "-w"]])
+    gpus = parse_gpus(listing.stdout) if listing.status == 0 else {}
+    return {name: structs.replace(node, gpus=gpus.get(name, ())) for name, node in nodes.items()}
 
 
 def _host_groups(shell: Shell, listing: str) -> Groups:

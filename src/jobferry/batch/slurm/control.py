@@ -18,10 +18,16 @@ from jobferry.batch.base import (
     Request,
     note,
 )
+from jobferry.batch.options import directives_of, mail_addresses, mail_flags, unsent_mail
 from jobferry.batch.slurm import syntax
 from jobferry.model.job import NEUTRAL_PRIORITY, Resources, Wishes
 
 INDEX_VARIABLE = "SLURM_ARRAY_TASK_ID"
+# The tasks on each node are listed as 2(x3),1.
+ALLOCATION = """scontrol show hostnames "$SLURM_JOB_NODELIST" | awk -v counts="$SLURM_TASKS_PER_NODE" '
+    BEGIN { split(counts, runs, ",") }
+    left < 1 { left = split(runs[++run], numbers, "[(]x") > 1 ? numbers[2] + 0 : 1 }
+    { left--; for (task = numbers[1] + 0; task > 0; task--) print }'"""
 
 _MAIL_TYPES = {"b": "BEGIN", "e": "END,FAIL", "c": "FAIL"}
 _ENDINGS = {
@@ -59,7 +65,7 @@ _LOG_ENDINGS = (
 
 
 def submit_command(request: Request, folder: str, access: Access) -> Command:
-    array = request.count > 1
+    array, directives = request.count > 1, directives_of(request)
     # Slurm expands % in the whole path of the log, its folder included.
     log = f"{folder.replace('%', '%%')}/logs/{'%a' if array else 0}"
     return syntax.command(
@@ -67,9 +73,9 @@ def submit_command(request: Request, folder: str, access: Access) -> Command:
         f"--partition={request.queue}",
         *([f"--account={access.account}"] if access.account else []),
         *([f"--qos={access.qos}"] if access.qos else []),
-        *_resource_options(request.resources, request.wishes.directives),
+        *_resource_options(request.resources, directives),
         *_wish_options(request),
-        *request.wishes.directives,
+        *directives,
         # After the directives, since the last of a repeated option wins.
         "--parsable",
         "--no-requeue",
@@ -119,20 +125,16 @@ def _wish_options(request: Request) -> Iterator[str]:
         yield f"--begin=now+{request.delay_s}"
     if wishes.priority is not None and wishes.priority < NEUTRAL_PRIORITY:
         yield f"--nice={NEUTRAL_PRIORITY - wishes.priority}"
-    if events := {_MAIL_TYPES[flag] for notice in wishes.notices for flag in notice.flags if flag in _MAIL_TYPES}:
+    if events := {_MAIL_TYPES[flag] for flag in mail_flags(wishes) if flag in _MAIL_TYPES}:
         yield f"--mail-type={','.join(sorted(events))}"
-        yield f"--mail-user={','.join(address for notice in wishes.notices for address in notice.addresses)}"
+        yield f"--mail-user={','.join(mail_addresses(wishes))}"
 
 
 def unhonoured(wishes: Wishes) -> list[str]:
     notes = []
     if wishes.priority is not None and wishes.priority > NEUTRAL_PRIORITY:
         notes.append(f"priority: Slurm lets users lower it, but not raise it above {NEUTRAL_PRIORITY}")
-    if others := sorted({flag for notice in wishes.notices for flag in notice.flags} - set(_MAIL_TYPES)):
-        notes.append(f"notify: Slurm sends no mail for the flags {''.join(others)}")
-    if len({notice.flags for notice in wishes.notices}) > 1:
-        notes.append("notify: Slurm mails every address at each of the events")
-    return notes
+    return notes + unsent_mail("Slurm", wishes, _MAIL_TYPES)
 
 
 def parse_receipt(output: str) -> str | None:

@@ -1,19 +1,24 @@
 # shellcheck shell=sh
-# Looks for a batch system's command, first as jobferry will run it and then in a login shell.
-#   sh -c "$(cat probe.sh)" COMMAND...
+# Looks for batch systems' commands and variables, first as jobferry will run them and then in a login shell.
+#   sh -c "$(cat probe.sh)" "$(cat probe.sh)" 'COMMAND...' 'VARIABLE...'
 # Prints lines of KEY=VALUE, each after "jobferry:".
 
-for name in "$0" "$@"; do
-    if path=$(command -v "$name"); then printf 'jobferry:plain:%s=%s\n' "$name" "$path"; fi
+shell=${3:-plain}
+for name in $1; do
+    path=$(command -v "$name") || continue
+    printf '\njobferry:%s:%s=%s\n' "$shell" "$name" "$path"
+    # Slurm ships Perl scripts named qsub and bsub. What a login shell finds matters only if the plain one finds none.
+    case " ${4:-} " in *" $name "*) continue ;; esac
+    found="${found:-} $name"
+    if grep -q '^use Slurm' "$path" 2>/dev/null; then printf 'jobferry:wrapper:%s=%s\n' "$name" "$path"; fi
 done
-printf 'jobferry:plain:SLURM_CONF=%s\n' "${SLURM_CONF:-}"
+for name in $2; do
+    printf '\njobferry:%s:%s=%s\n' "$shell" "$name" "$(printenv "$name")"
+done
 
-# shellcheck disable=SC2016
-"$(command -v bash || echo sh)" -l -c '
-    for name; do
-        if path=$(command -v "$name"); then printf "\njobferry:login:%s=%s\n" "$name" "$path"; fi
-    done
-    printf "\njobferry:login:SLURM_CONF=%s\n" "${SLURM_CONF:-}"
-    if [ -d "${SCRATCH:-}" ] && [ -w "$SCRATCH" ]; then printf "jobferry:login:SCRATCH=%s\n" "$SCRATCH"; fi
-' sh "$0" "$@" 2>/dev/null
+if [ "$shell" = plain ]; then
+    "$(command -v bash || echo sh)" -l -c "$0" "$0" "$1" "$2" login "${found:-}" 2>/dev/null
+elif [ -d "${SCRATCH:-}" ] && [ -w "$SCRATCH" ]; then
+    printf 'jobferry:login:SCRATCH=%s\n' "$SCRATCH"
+fi
 exit 0

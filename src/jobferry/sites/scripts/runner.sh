@@ -265,7 +265,22 @@ jf_run_job() {
     fi
 }
 
+# One line for each task. A batch system may list a host for each CPU, so its list is thinned evenly.
+# Packed jobs have one task each, so a lane writes this once, and starts no process for it.
+# shellcheck disable=SC2034
+jf_list_hosts() {
+    jf_listed=$jf_tasks jf_nodes=1
+    echo "$jf_host" >"$jf_lane.hosts"
+    [ "$jf_tasks" -gt 1 ] || return 0
+    jf_allocation | awk -v tasks="$jf_tasks" -v own="$jf_host" '
+        NF { slots[count++] = $1 }
+        END { for (task = 0; task < tasks; task++) print (count ? slots[int(task * count / tasks)] : own) }
+    ' >"$jf_lane.hosts"
+    jf_nodes=$(($(sort -u "$jf_lane.hosts" | wc -l)))
+}
+
 jf_execute() {
+    [ "$jf_listed" = "$jf_tasks" ] || jf_list_hosts
     [ -n "$jf_has_run" ] || jf_record first "$jf_job"
     jf_has_run=yes jf_delivered=yes
     jf_read_clock
@@ -331,7 +346,7 @@ jf_run_lane() {
     jf_host=$(uname -n)
     jf_owner=$jf_index.$jf_host.$$.$jf_now
     jf_lane=$jf_parcel/lanes/$jf_owner
-    jf_has_run='' jf_leaving='' jf_longest_s=0 jf_stage_failed='' jf_apart=''
+    jf_has_run='' jf_leaving='' jf_longest_s=0 jf_stage_failed='' jf_apart='' jf_listed=''
     [ "$jf_stage" != failed ] || jf_stage_failed=yes
     # So that a job which signals its whole process group does not hit those in other lanes.
     # shellcheck disable=SC2034
@@ -352,6 +367,8 @@ jf_run_lane() {
 jf_signalled=
 trap 'jf_signalled=yes' TERM HUP INT
 trap : USR1 USR2
+# These are how LSF ends a job at its limits.
+[ -z "${LSB_JOBID:-}" ] || trap 'jf_signalled=yes' USR2 XCPU
 jf_read_clock
 jf_began=${3:-${jf_now%.*}}
 
