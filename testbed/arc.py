@@ -73,6 +73,9 @@ class ArcBed(PrivateServer):
                 run = f'while (. {path}) && kill -0 "$PPID"; do :; done' if "scan" in path.name else f". {path}"
                 mirrored.write_text(f"#!/bin/bash\nsleep() {{ command sleep 0.3; }}\n{run}\n")
                 mirrored.chmod(0o755)
+            elif path.name == "FORKmod.pm":
+                # ARC 6.17 never passes it `maxjobs`, so it would always publish a limit of one waiting job.
+                mirrored.write_text(path.read_text().replace("$job_limit = 1;", "$job_limit = 1000;"))
             else:
                 mirrored.symlink_to(path)
 
@@ -98,8 +101,6 @@ joblog = {self.folder}/jobs.log
 helperlog = {self.folder}/helper.log
 pidfile = {self.folder}/arched.pid
 wakeupperiod = 1
-# Without it, the fork back end publishes a limit of one waiting job.
-maxjobs = 1000 1000 -1 -1 -1
 {self._extra}
 [arex/data-staging]
 maxtransfertries = 1
