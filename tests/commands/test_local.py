@@ -175,6 +175,14 @@ def test_urls_in_and_out(user, web, tmp_path):
     assert user.starts() == []
 
 
+def test_a_replica_that_fails_is_passed_over(user, web, tmp_path):
+    (tmp_path / "copy").write_text("found")
+    purged = user.write("purged", "")
+    user("replicas", "add", "set", f"{web}/gone", f"{web}/copy", f"local:{purged}")
+    purged.unlink()
+    assert user("run", "--input", "rc:set", "--", "cat", "set").stdout == "found"
+
+
 def test_a_catalogue_entry_is_linked_and_survives_clean(user):
     data = user.write("set/part", "big").parent
     user("replicas", "add", "images", f"local:{data}")

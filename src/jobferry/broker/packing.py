@@ -5,6 +5,7 @@ import math
 from msgspec import Struct, structs
 
 from jobferry.broker.candidate import Candidate
+from jobferry.broker.filters import FILTERS
 from jobferry.broker.nodes import usable
 from jobferry.model.job import Job, Resources
 
@@ -82,16 +83,15 @@ def _times(resources: Resources, lanes: int) -> Resources:
 
 def _lanes(candidate: Candidate, slots: int, room: int) -> int:
     """As wide as can start now; modest where it must queue; wider where few batch jobs are allowed."""
-    resources, target, limits = candidate.resources, candidate.target, candidate.target.queue.limits
+    resources, target = candidate.resources, candidate.target
     if resources.gpus:
         return 1  # So that no GPU is shared.
 
     def widest(most: int, free: bool) -> int:
         for lanes in range(min(most, slots), 1, -1):
             wide = _times(resources, lanes)
-            allowed = wide.cpus <= (limits.max_cpus or wide.cpus)
-            allowed &= (wide.memory_mb or 0) <= (limits.max_memory_mb or wide.memory_mb or 0)
-            if allowed and usable(wide, target.free_kinds if free else target.working_kinds):
+            kinds = target.free_kinds if free else target.working_kinds
+            if usable(wide, kinds) and not any(test(wide, target) for test in FILTERS):
                 return lanes
         return 1
 

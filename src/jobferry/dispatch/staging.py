@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.dispatch.archive import Archive
 from jobferry.dispatch.cache import SMALLEST_LINKED_BYTES, Cache
 from jobferry.dispatch.freezing import Snapshots, is_program
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Input, Job, Source
-from jobferry.model.replicas import Catalogue, nearest_replica
+from jobferry.model.replicas import Catalogue, Replica, replicas_for
 from jobferry.model.tokens import new_token
 from jobferry.sites.spec import Staged
 
@@ -59,12 +59,17 @@ class Staging:
     def _step(self, job: Job, entry: Input) -> Staged:
         if entry.source is Source.LOCAL:
             return self._local_step(job, entry)
-        location = entry.location
-        if entry.source is Source.CATALOGUE and (replica := nearest_replica(self._catalogue, location, self._cluster)):
-            if replica.cluster:
-                return Staged("jf_link", replica.location)
-            location = replica.location
-        return Staged("jf_download", location, chmod="u+x" if is_program(job, entry) else None)
+        replicas = [Replica(entry.location)]
+        if entry.source is Source.CATALOGUE:
+            replicas = replicas_for(self._catalogue, entry.location, self._cluster)
+        chmod = "u+x" if is_program(job, entry) else None
+        first, *others = (
+            Staged("jf_link", replica.location)
+            if replica.cluster
+            else Staged("jf_download", replica.location, chmod=chmod)
+            for replica in replicas
+        )
+        return structs.replace(first, fallbacks=tuple(others))
 
     def _local_step(self, job: Job, entry: Input) -> Staged:
         snapshot = self._snapshots.all[number := self._snapshots.number_of(job, entry)]

@@ -46,16 +46,20 @@ def _host_and_path(location: str) -> tuple[str, str]:
     return re.sub(r".*@|:\d*$|;.*", "", authority).lower(), f"{path.strip('/')}/".lstrip("/")
 
 
-def nearest_replica(catalogue: Catalogue, wanted: str, cluster: Cluster) -> Replica | None:
-    """Where a job on this cluster gets NAME[/PATH]: in place if it can, else from a URL."""
+def replicas_for(catalogue: Catalogue, wanted: str, cluster: Cluster) -> list[Replica]:
+    """Where a job on this cluster can get NAME[/PATH], nearest first."""
     name, _, path = wanted.partition("/")
     if not (entry := catalogue.get(name)):
-        return None
-    for replica in entry.replicas:
-        if replica.cluster == cluster.name:
-            return Replica(f"{replica.location}/{path}", cluster.name) if path else replica
-    for replica in sorted(entry.replicas, key=lambda replica: not is_local(replica, cluster)):
+        return []
+    usable = []
+    for replica in sorted(entry.replicas, key=lambda replica: (not replica.cluster, not is_local(replica, cluster))):
         scheme = replica.location.partition(":")[0].lower()
-        if replica.cluster is None and scheme in cluster.url_schemes and (path or not entry.folder):
-            return Replica(f"{replica.location.rstrip('/')}/{quote(path)}") if path else replica
-    return None
+        if replica.cluster == cluster.name:
+            usable.append(Replica(f"{replica.location}/{path}", cluster.name) if path else replica)
+        elif replica.cluster is None and scheme in cluster.url_schemes and (path or not entry.folder):
+            usable.append(Replica(f"{replica.location.rstrip('/')}/{quote(path)}") if path else replica)
+    return usable
+
+
+def nearest_replica(catalogue: Catalogue, wanted: str, cluster: Cluster) -> Replica | None:
+    return next(iter(replicas_for(catalogue, wanted, cluster)), None)

@@ -21,6 +21,7 @@ class Staged(Struct, frozen=True):
     source: str
     extra: tuple[str, ...] = ()
     chmod: str | None = None
+    fallbacks: tuple["Staged", ...] = ()
 
 
 class RunnerSettings(Struct):
@@ -88,13 +89,16 @@ def _function(name: str, body: str) -> str:
     return f"{name}() {{\n{body or ':'}\n}}"
 
 
+def _one_way(how: Staged, name: str) -> str:
+    command = join([how.function, how.source, name, *how.extra])
+    return f"{{ {command} && {join(['chmod', how.chmod, f'./{name}'])}; }}" if how.chmod else command
+
+
 def _stage_in(job: Job, staged: Mapping[str, Staged]) -> Iterator[str]:
     # A folder comes before the inputs that lie inside it.
     for entry in sorted(job.inputs, key=lambda entry: (entry.name != ".", entry.name)):
-        how = staged[entry.name]
-        yield join([how.function, how.source, entry.name, *how.extra])
-        if how.chmod:
-            yield join(["chmod", how.chmod, f"./{entry.name}"])
+        ways = (staged[entry.name], *staged[entry.name].fallbacks)
+        yield "{ " + " || ".join(_one_way(how, entry.name) for how in ways) + "; }"
     if job.checkpoint:
         yield join(["jf_use_checkpoint", job.checkpoint])
     for stream, name in (("stdout", job.streams.stdout), ("stderr", job.streams.stderr)):

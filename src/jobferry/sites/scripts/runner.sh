@@ -204,6 +204,8 @@ jf_keep() {
         if [ -n "$(find "./$1" -type l | head -n 1)" ]; then jf_mover='cp -RL'; else jf_mover='mv'; fi
         (umask 077 && mkdir -p "${jf_kept%/*}" && $jf_mover "./$1" "$jf_kept") 2>>"$jf_home/notes" ||
             jf_missing "the output $1 could not be kept"
+        # Later jobs get links to it.
+        find "$jf_kept" -type f -exec chmod a-w {} +
     fi
     if [ -d "$jf_kept" ]; then jf_kind=folder; else jf_kind='file'; fi
     jf_record kept "$jf_job" "$2" "$jf_kind" "$(du -skL "$jf_kept" | awk '{ print $1; exit }')"
