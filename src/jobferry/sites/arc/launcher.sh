@@ -22,6 +22,7 @@ jf_link() {
 }
 
 # NAME TEST: A-REX does not list symbolic links, and deletes what they point to.
+# shellcheck disable=SC2016
 jf_copy_linked() {
     [ ! -e "$1" ] || find "$1" -path ./.jobferry.d -prune -o -type l -exec test "$2" {} \; \
         -exec sh -c 'cp -RL "$1" "$0" && rm "$1" && mv "$0" "$1"; rm -rf "$0"' "$jf_home/copy" {} \;
