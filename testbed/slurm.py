@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -76,6 +77,11 @@ class SlurmCluster:
         with contextlib.suppress(RuntimeError, TimeoutError, subprocess.TimeoutExpired):
             self.cancel_all()
         self.daemons.stop_all()
+        # A slurmstepd leaves its parent, and tries for ever to report to a controller that has gone.
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (process / "comm").read_text() == "slurmstepd\n" and (process / "cwd").readlink() == self.folder:
+                    os.kill(int(process.name), signal.SIGKILL)
 
     def _start_munge(self) -> None:
         self.run("mungekey", "--create", "--keyfile", "munge.key")
