@@ -88,6 +88,12 @@ class Refusal(StrEnum):
     NOT_NOW = "not now"
     UNCERTAIN = "uncertain"  # The batch system may have taken the job all the same.
 
+    @classmethod
+    def of(cls, complaint: str, uncertain: re.Pattern[str], not_now: re.Pattern[str]) -> "Refusal":
+        if uncertain.search(complaint):
+            return cls.UNCERTAIN
+        return cls.NOT_NOW if not_now.search(complaint) else cls.NEVER
+
 
 class Phase(StrEnum):
     QUEUED = "queued"

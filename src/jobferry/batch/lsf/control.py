@@ -77,9 +77,7 @@ def parse_receipt(output: str) -> str | None:
 
 
 def classify_refusal(complaint: str) -> Refusal:
-    if _UNCERTAIN.search(complaint):
-        return Refusal.UNCERTAIN
-    return Refusal.NOT_NOW if _NOT_NOW.search(complaint) else Refusal.NEVER
+    return Refusal.of(complaint, _UNCERTAIN, _NOT_NOW)
 
 
 def status_command(access: Access) -> Command:
