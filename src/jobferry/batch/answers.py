@@ -1,4 +1,4 @@
-"""Turning a command that failed, hung or printed nonsense into an error that names it."""
+"""Reading what commands answer. One that failed, hung or printed nonsense becomes an error that names it."""
 
 import re
 from collections.abc import Sequence
@@ -30,3 +30,9 @@ def whole_number(command: str, text: str) -> int:
     if not re.fullmatch(r"-?[0-9]{1,20}", text):
         raise unreadable(command, text)
     return int(text)
+
+
+def last_id(line: str, receipt: str) -> str | None:
+    """Site wrappers print lines of their own around a submit command's."""
+    ids = re.findall(line, receipt, re.MULTILINE)
+    return ids[-1] if ids else None

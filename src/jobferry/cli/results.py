@@ -88,7 +88,7 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
     A file that you made or changed is never overwritten.
     """
     from jobferry.dispatch import fetching
-    from jobferry.model.states import FINAL_STATES
+    from jobferry.model.states import count_unfinished
     from jobferry.model.units import counted
 
     workspace = open_workspace()
@@ -100,7 +100,7 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
     else:
         deque(arrivals, maxlen=0)
         say("No new file matches --only." if only and not tally.files else tally.summary(selections, to))
-    if unfinished := sum(count for state, count in workspace.counts(selections).items() if state not in FINAL_STATES):
+    if unfinished := count_unfinished(workspace.counts(selections)):
         tell(f"Left out {counted(unfinished, 'unfinished job')}; `jobferry logs` shows output so far.")
     sys.exit(not tally.tell_problems())
 

@@ -22,6 +22,7 @@ from jobferry.model.job import (
     Streams,
     Wishes,
 )
+from jobferry.model.patterns import within
 from jobferry.model.sweep import Axis
 
 LONGEST_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit.
@@ -232,7 +233,7 @@ def _inputs(draft: Draft) -> tuple[Input, ...]:
         ):
             continue
         inputs[entry.name] = entry
-    if draft.checkpoint and any(f"{name}/".startswith(f"{draft.checkpoint}/") for name in inputs):
+    if draft.checkpoint and any(within(name, draft.checkpoint) for name in inputs):
         raise InputError(f"the checkpoint folder '{draft.checkpoint}' cannot also hold an input", draft.origin)
     return distinct_inputs(inputs.values())
 
@@ -252,6 +253,6 @@ def distinct_inputs(entries: Iterable[Input]) -> tuple[Input, ...]:
         if outer.source is not Source.LOCAL:
             # What is written below a link would land in the catalogue's own copy.
             for name in inputs:
-                if name.startswith(f"{outer.name}/") or (outer.name == "." and name != "."):
+                if name != outer.name and within(name, outer.name):
                     raise InputError(f"the input '{name}' lies inside the input '{outer.name}'", outer.origin)
     return tuple(inputs.values())

@@ -13,7 +13,8 @@ from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
 from jobferry.journal.parcels import Parcel, Stage, load_parcels
 from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
 from jobferry.model.errors import ClusterError, JobferryError
-from jobferry.model.states import FINAL_STATES, Cause
+from jobferry.model.patterns import within
+from jobferry.model.states import Cause, count_unfinished
 from jobferry.model.units import and_more, counted
 from jobferry.sites.site import Site, side_by_side
 
@@ -29,7 +30,7 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
         if not force:
             _require_copies(workspace, selection, folders)
         with journal.transaction():
-            if unfinished := sum(n for state, n in workspace.counts([selection]).items() if state not in FINAL_STATES):
+            if unfinished := count_unfinished(workspace.counts([selection])):
                 raise JobferryError(f"{counted(unfinished, 'job')} of {submission.id} not ended; wait, or cancel first")
             # Before the removal, so that `retry` cannot start on inputs that are about to go.
             mark_cleaned(journal, submission.id, whole or submission.cleaned)
@@ -54,9 +55,7 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
         mark_span_cleaned(journal, selection.span)
     if whole:
         reached = {name for name, error in zip(folders, failures, strict=True) if not error and not services[name]}
-        _free_inputs(
-            workspace, {(p.cluster, p.folder.rsplit("/", 2)[0]) for p in parcels.values() if p.cluster in reached}
-        )
+        _free_inputs(workspace, {(p.cluster, p.workdir) for p in parcels.values() if p.cluster in reached})
 
 
 def _remove(site: Site, paths: list[str]) -> None:
@@ -70,7 +69,7 @@ def _folders(workspace: Workspace, selection: Selection, parcels: dict[int, Parc
         [(0, each) for each in parcels] if whole else attempts_of(workspace.journal, selection.span)
     ):
         parcel = parcels[parcel_id]
-        above = parcel.folder.rpartition("/")[0]
+        above = parcel.submission_folder
         own = [above] if whole else [f"{parcel.folder}/jobs/{number}", f"{above}/checkpoints/{number}"]
         if parcel.folder.startswith("https://"):
             own = [parcel.batch_id] if parcel.batch_id else []
@@ -91,9 +90,7 @@ def _require_copies(workspace: Workspace, selection: Selection, folders: dict[st
         )
     for entry in load_catalogue(journal).values():
         for replica in entry.replicas:
-            if any(
-                f"{replica.location}/".startswith(f"{folder}/") for folder in folders.get(replica.cluster or "", ())
-            ):
+            if any(within(replica.location, folder) for folder in folders.get(replica.cluster or "", ())):
                 raise JobferryError(f"the catalogue entry '{entry.name}' lies in what would be removed; use --force")
     os.sync()  # The fetched files are about to become the only copy.
 

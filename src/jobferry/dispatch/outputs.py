@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.model.job import Job, Output, Source
-from jobferry.model.patterns import covers, fixed_start
+from jobferry.model.patterns import covers, fixed_start, within
 
 
 class Listing(Struct):
@@ -65,7 +65,7 @@ def links_to_follow(work: Listing, job: Job, succeeded: bool) -> list[str]:
     roots = []
     for output in _to_fetch(job, succeeded) if work.linked_folders else ():
         start = fixed_start(output.name) if output.pattern else output.name
-        if start != "." and any(_within(link, start) or _within(start, link) for link in work.linked_folders):
+        if start != "." and any(within(link, start) or within(start, link) for link in work.linked_folders):
             roots.append(start)
         elif output.pattern:
             roots += [link for link in work.linked_folders if covers(output.name.partition("/")[0], link)]
@@ -79,7 +79,7 @@ def lost_output(names: list[str], job: Job) -> str | None:
 
 
 def has(names: list[str], name: str) -> bool:
-    return any(_within(found, name) for found in names)
+    return any(within(found, name) for found in names)
 
 
 def takes_everything(job: Job) -> bool:
@@ -96,13 +96,9 @@ def results_in(work: Listing, job: Job, snapshots: Snapshots, succeeded: bool, e
         outputs = [output for output in outputs if output.name != "."]
     for output in outputs:
         for name in work.files:
-            if covers(output.name, name) if output.pattern else _within(name, output.name):
+            if covers(output.name, name) if output.pattern else within(name, output.name):
                 names[name] = None
     return list(names)
-
-
-def _within(name: str, folder: str) -> bool:
-    return folder in (".", name) or name.startswith(f"{folder}/")
 
 
 def _staged_names(job: Job, snapshots: Snapshots) -> set[str]:

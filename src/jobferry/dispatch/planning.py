@@ -160,8 +160,10 @@ def _clusters_for(jobs: Sequence[Job], by_default: list[str]) -> list[str]:
 
 
 def _catalogue_for(workspace: Workspace, jobs: Sequence[Job]) -> Catalogue:
-    entries = (entry for job in jobs for form in job.forms for entry in form.inputs)
-    return load_catalogue(workspace.journal) if any(entry.source is Source.CATALOGUE for entry in entries) else {}
+    forms = [form for job in jobs for form in job.forms]
+    reads = any(entry.source is Source.CATALOGUE for form in forms for entry in form.inputs)
+    keeps = any(output.keep for form in forms for output in form.outputs or ())
+    return load_catalogue(workspace.journal) if reads or keeps else {}
 
 
 def check_names(workspace: Workspace, jobs: Sequence[Job], configured_only: bool = True) -> None:
@@ -174,7 +176,7 @@ def check_names(workspace: Workspace, jobs: Sequence[Job], configured_only: bool
                     advice = suggestion(name, catalogue) or "; add it with: jobferry replicas add"
                     raise InputError(f"the replica catalogue has no entry '{name}'{advice}", entry.origin)
             for output in form.outputs or ():
-                if output.keep and (earlier := load_catalogue(workspace.journal).get(output.keep)):
+                if output.keep and (earlier := catalogue.get(output.keep)):
                     places = ", ".join(map(str, earlier.replicas))
                     workspace.tell(
                         f"If the job succeeds, rc:{output.keep} is its output; the old data stays at {places}."

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from jobferry.batch.base import Handle, Phase, Refusal
+from jobferry.batch.base import EVERY_MEMBER, Handle, Phase, Refusal
 from jobferry.dispatch.evidence import Inquiry, Sighting, Watched
 from jobferry.dispatch.judging import give_back, judge
 from jobferry.dispatch.workspace import Workspace
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from jobferry.dispatch.arc.watching import ArcInquiry
 
 _STATUS = "status"
-_ALL_MEMBERS = -1
 
 
 def poll(workspace: Workspace, submissions: Collection[int], ask_schedulers: bool = True) -> dict[str, str]:
@@ -61,12 +60,12 @@ def abandon(workspace: Workspace, unsent: list[Parcel], refused_by: str | None =
     with journal.transaction():
         tickets = jobs.open_tickets(journal, unsent[0].submission)
         for parcel in unsent:
-            for ticket in (
-                tickets.get(parcel.id, ()) if parcels.advance_parcel(journal, parcel, Stage.ABANDONED) else ()
-            ):
+            if not parcels.advance_parcel(journal, parcel, Stage.ABANDONED):
+                continue
+            queue = f"{parcel.cluster}/{parcel.queue}" if parcel.refusal == Refusal.NEVER else None
+            for ticket in tickets.get(parcel.id, ()):
                 records = jobs.load_ticket(journal, parcel.submission, parcel.id, ticket)
                 for record in records:
-                    queue = f"{parcel.cluster}/{parcel.queue}" if parcel.refusal == Refusal.NEVER else None
                     give_back(record, parcel.complaint or "the hand-over was interrupted", refused_by or queue)
                 jobs.save_jobs(journal, records)
 
@@ -142,7 +141,7 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
                 score.succeeded += judged.outcome == State.SUCCEEDED
                 score.failed += judged.failures > record.failures and judged.cause != Cause.LOST
                 score.failed += "unable" in evidence.trace.marks
-            if judged.state == State.SUCCEEDED:
+            if judged.state == State.SUCCEEDED and evidence.trace.kept:
                 _register(workspace, judged, parcel, evidence.trace.kept)
             ended = evidence.trace.exit_code is not None or (evidence.observation and evidence.over)
             if not parcel.packed and not ended and (evidence.place is Place.REVOKED or evidence.told_to_stop):
@@ -151,7 +150,7 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
     over = sighting.asked and sighting.liveliest is not None and sighting.liveliest.phase is Phase.ENDED
     stopping = entry.stopping_all and bool(sighting.told_to_stop)
     if parcel.packed and not over and (stopping or not jobs.count_live(journal, parcel.submission, parcel.id)):
-        needless = [_ALL_MEMBERS]
+        needless = [EVERY_MEMBER]
     parcels.add_withdrawals(journal, ((parcel.id, member) for member in needless))
     if score != Score():
         add_to_score(journal, parcel.submission, parcel.cluster, score)
@@ -159,18 +158,12 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
 
 def _register(workspace: Workspace, record: JobRecord, parcel: Parcel, kept: tuple[Kept, ...]) -> None:
     """The path is made here, as the runner makes it; only the size comes from the cluster."""
-    job = workspace.form_of(record) if kept else None
-    for position, output in enumerate(job.outputs or ()) if job else ():
-        if job and output.keep and (found := next((each for each in kept if each.position == position), None)):
-            workdir = parcel.folder.rsplit("/", 2)[0]
-            path = (
-                f"{job.chdir}/{output.name}"
-                if job.chdir
-                else f"{workdir}/kept/{parcel.token}-{record.number}-{position}"
-            )
-            save_entry(
-                workspace.journal, Entry(output.keep, (Replica(path, parcel.cluster),), found.size_bytes, found.folder)
-            )
+    job = workspace.form_of(record)
+    for position, output in enumerate(job.outputs or ()):
+        if output.keep and (found := next((each for each in kept if each.position == position), None)):
+            moved_to = f"{parcel.workdir}/kept/{parcel.token}-{record.number}-{position}"
+            replica = Replica(f"{job.chdir}/{output.name}" if job.chdir else moved_to, parcel.cluster)
+            save_entry(workspace.journal, Entry(output.keep, (replica,), found.size_bytes, found.folder))
 
 
 def _withdraw(workspace: Workspace, known: Mapping[int, Parcel], skip: Collection[str]) -> None:
@@ -183,7 +176,7 @@ def _withdraw(workspace: Workspace, known: Mapping[int, Parcel], skip: Collectio
     def withdraw_from(name: str) -> list[tuple[Parcel, list[int]]]:
         site, commands = workspace.site(name), []
         for parcel, members in by_cluster[name]:
-            whole = _ALL_MEMBERS in members or len(members) == parcel.batch_jobs
+            whole = EVERY_MEMBER in members or len(members) == parcel.batch_jobs
             command = site.control.cancel_command(handle_of(parcel), None if whole else members, site.access)
             commands.append(command if whole or parcel.batch_id else ["true"])
         return [

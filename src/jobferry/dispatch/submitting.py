@@ -44,13 +44,14 @@ def _plan(
 ) -> tuple[list[Sweep], Planner, list[Planned]]:
     sweeps = description.sweeps
     require_inputs(description.distinct_jobs())
-    check_names(workspace, list(description.distinct_jobs()), picture is None and not description.search.indexes)
+    jobs = list(description.distinct_jobs())
+    check_names(workspace, jobs, picture is None and not description.search.indexes)
     for note in description.notes:
         workspace.tell(note)
-    if picture is None:
+    if picture is None and any(form.chdir for sweep in sweeps for form in sweep.job.forms):
         templates = pin_folders(workspace, [sweep.job for sweep in sweeps])
         sweeps = [structs.replace(sweep, job=job) for sweep, job in zip(sweeps, templates, strict=True)]
-    jobs = list(structs.replace(description, sweeps=sweeps).distinct_jobs())
+        jobs = list(structs.replace(description, sweeps=sweeps).distinct_jobs())
     snapshots = freeze(jobs, workspace.tell, copy) if picture is None else Snapshots([])
     planner = Planner(workspace, jobs, description.policy, description.seed, description.search, snapshots, picture)
     planned = []

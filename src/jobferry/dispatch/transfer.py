@@ -17,7 +17,7 @@ from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
 from jobferry.model.errors import ClusterError
 from jobferry.model.job import Job
-from jobferry.model.patterns import covers
+from jobferry.model.patterns import covers, within
 from jobferry.model.states import State
 from jobferry.sites.site import Site
 
@@ -134,7 +134,7 @@ class Transfer:
                 wanted.append((home, _home_folder(delivery), ["listed"]))
             given = {delivery.job.checkpoint, *(entry.name for entry in delivery.job.inputs)}
             for link in work.linked_folders if outputs.takes_everything(delivery.job) else ():
-                if link not in given and not any(outputs.has([link], root) for root in roots):
+                if link not in given and not any(within(link, root) for root in roots):
                     self._tell(f"{link} is a link to a folder; it is fetched only if it is a declared output.")
         commands = [["jf_list_through_links", folder, *(f"./{root}" for root in roots)] for _, folder, roots in wanted]
         for (listing, _, _), answer in zip(wanted, self._outputs_of(commands), strict=True):

@@ -8,7 +8,7 @@ from jobferry.dispatch.health import health_of, recall_misplaced
 from jobferry.dispatch.polling import poll
 from jobferry.dispatch.submitting import send_held
 from jobferry.dispatch.workspace import Selection, Workspace
-from jobferry.model.states import FINAL_STATES, State
+from jobferry.model.states import State, count_unfinished
 
 
 class Backoff:
@@ -52,8 +52,7 @@ def follow(
         stalled = _steer(workspace, selections, sending) if send else 0
         earlier, counts = counts, workspace.counts(selections)
         yield counts
-        unfinished = sum(count for state, count in counts.items() if state not in FINAL_STATES)
-        if unfinished == stalled or (deadline is not None and time.monotonic() >= deadline):
+        if count_unfinished(counts) == stalled or (deadline is not None and time.monotonic() >= deadline):
             return
         if counts != earlier:
             files.news()

@@ -36,6 +36,14 @@ class Parcel(Struct):
     progressed: bool = False
     recalled: bool = False
 
+    @property
+    def submission_folder(self) -> str:
+        return self.folder.rpartition("/")[0]
+
+    @property
+    def workdir(self) -> str:
+        return self.submission_folder.rpartition("/")[0]
+
 
 def add_parcel(journal: Journal, parcel: Parcel) -> None:
     """Gives it its id."""

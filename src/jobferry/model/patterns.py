@@ -4,6 +4,11 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 
+def within(name: str, folder: str) -> bool:
+    """Whether the name is the folder, or lies below it."""
+    return folder in (".", name) or name.startswith(f"{folder}/")
+
+
 def covers(pattern: str, name: str) -> bool:
     """Whether the pattern matches the name, or a folder that holds it."""
     return pattern == "." or _covers([part for part in pattern.split("/") if part], name.split("/"))

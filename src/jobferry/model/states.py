@@ -1,5 +1,6 @@
 """The states of a job, and why one fails."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 
@@ -14,6 +15,10 @@ class State(StrEnum):
 
 
 FINAL_STATES = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED})
+
+
+def count_unfinished(counts: Mapping[str, int]) -> int:
+    return sum(count for state, count in counts.items() if state not in FINAL_STATES)
 
 
 class Cause(StrEnum):

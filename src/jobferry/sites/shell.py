@@ -14,6 +14,7 @@ from typing import BinaryIO, Protocol
 
 from jobferry.batch.base import Command, Result
 from jobferry.model.errors import ClusterError
+from jobferry.model.tokens import new_token
 from jobferry.sites.process import Process
 
 DEFAULT_TIMEOUT_S = 30
@@ -100,7 +101,7 @@ class Shell:
         return Result(result.status, stderr=result.stderr)
 
     def _script(self, commands: Sequence[Command], redirection: str) -> tuple[str, bytes]:
-        mark = os.urandom(8).hex()
+        mark = new_token()
         lines = [
             # In braces, so that sh runs nothing of a script that was cut short.
             "{",

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from jobferry.batch import launching
+from jobferry.batch.answers import last_id
 from jobferry.batch.base import (
     Access,
     Command,
@@ -63,8 +64,7 @@ def unhonoured(wishes: Wishes) -> list[str]:
 
 
 def parse_receipt(output: str) -> str | None:
-    ids = re.findall(r"^(\d+)\.\d+ - \d+\.\d+$", output, re.MULTILINE)
-    return ids[-1] if ids else None
+    return last_id(r"^(\d+)\.\d+ - \d+\.\d+$", output)
 
 
 def classify_refusal(complaint: str) -> Refusal:

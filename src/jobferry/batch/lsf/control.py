@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from jobferry.batch import launching
-from jobferry.batch.answers import unreadable
+from jobferry.batch.answers import last_id, unreadable
 from jobferry.batch.base import (
     EVERY_MEMBER,
     Access,
@@ -72,8 +72,7 @@ def unhonoured(wishes: Wishes) -> list[str]:
 
 
 def parse_receipt(output: str) -> str | None:
-    ids = re.findall(r"^Job <(\d+)> is submitted", output, re.MULTILINE)
-    return ids[-1] if ids else None
+    return last_id(r"^Job <(\d+)> is submitted", output)
 
 
 def classify_refusal(complaint: str) -> Refusal:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jobferry.batch import launching
+from jobferry.batch.answers import last_id
 from jobferry.batch.base import (
     EVERY_MEMBER,
     Access,
@@ -63,9 +64,7 @@ def unhonoured(wishes: Wishes) -> list[str]:
 
 
 def parse_receipt(output: str) -> str | None:
-    """Site wrappers print lines of their own around it."""
-    ids = re.findall(r"^\d+(?:\[\])?(?:\.[\w.@:-]+)?$", output, re.MULTILINE)
-    return ids[-1] if ids else None
+    return last_id(r"^\d+(?:\[\])?(?:\.[\w.@:-]+)?$", output)
 
 
 def classify_refusal(complaint: str) -> Refusal:

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from jobferry.batch.answers import last_id
 from jobferry.batch.base import (
     EVERY_MEMBER,
     Access,
@@ -138,9 +139,7 @@ def unhonoured(wishes: Wishes) -> list[str]:
 
 
 def parse_receipt(output: str) -> str | None:
-    """Site wrappers print lines of their own around it."""
-    ids = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?$", output, re.MULTILINE)
-    return ids[-1] if ids else None
+    return last_id(r"^(?:Submitted batch job )?(\d+)(?:;\S+)?$", output)
 
 
 def classify_refusal(complaint: str) -> Refusal:

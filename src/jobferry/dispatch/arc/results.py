@@ -8,6 +8,7 @@ from jobferry.dispatch.arc.service import Service
 from jobferry.dispatch.outputs import Listing
 from jobferry.dispatch.transfer import Choice, Delivery
 from jobferry.model.job import Job
+from jobferry.model.patterns import within
 from jobferry.sites.arc.client import Client, for_each
 from jobferry.sites.arc.connection import StatusError
 from jobferry.sites.arc.launcher import OWN_PREFIX, REPORT, parse_report, stream_names
@@ -59,7 +60,7 @@ def _fetch(client: Client, delivery: Delivery, choice: Choice, on_bytes: Callabl
     report = parse_report(b"".join(client.download(remote_id, REPORT)) if REPORT in present else b"")
     files = [name for name in present if not name.startswith(OWN_PREFIX)]
     names = delivery.results_in(Listing(files, [], set(report.changed)), choice)
-    names += [name for name in files for listed in report.listed if f"{name}/".startswith(f"{listed}/")]
+    names += [name for name in files for listed in report.listed if within(name, listed)]
     sources = {name: name for name in names}
     for stream, remote in _remote_streams(job).items():
         if remote in present and (local := delivery.name_for(stream, names)):
