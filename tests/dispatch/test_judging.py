@@ -71,7 +71,7 @@ def test_verdicts(looks, state, cause):
 
 def test_only_a_ticket_that_cannot_start_is_revoked():
     def revoked(cancelling=False, **evidence):
-        return should_revoke(PARCEL, Evidence(Place.WAITING, **evidence), cancelling)
+        return should_revoke(PARCEL, 0, Evidence(Place.WAITING, **evidence), cancelling)
 
     assert not revoked()
     assert not revoked(asked=True, observation=Observation(Phase.QUEUED))

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from jobferry.cli import clusters, following, replicas, results, sending
+from jobferry.cli import clusters, dashboard, following, replicas, results, sending, simulate
 from jobferry.cli.output import tell
 from jobferry.model.errors import JobferryError
 
@@ -49,6 +49,8 @@ class _Jobferry(click.Group):
         results.clean,
         clusters.clusters,
         replicas.replicas,
+        simulate.simulate,
+        dashboard.dashboard,
     ],
 )
 @click.version_option(package_name="jobferry")

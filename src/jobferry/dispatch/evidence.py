@@ -32,6 +32,11 @@ class Sighting:
         self.told_to_stop: set[int] = set()
         self.inquests: dict[tuple[int, int | None], Inquest] = {}  # By ticket, and job or None for its others.
 
+    def learn(self, history: dict[int, Observation]) -> None:
+        """Adds what accounting knows of batch jobs that have left the queue."""
+        self.members = {member: seen for member, seen in history.items() if seen.ending} | self.members
+        vars(self).pop("liveliest", None)
+
     @cached_property
     def liveliest(self) -> Observation | None:
         """Any batch job of a packed parcel may yet take a waiting ticket."""
@@ -139,7 +144,7 @@ class Inquiry:
         if parcel.recalled and parcel.packed:
             markers.append("halt")
         stopping = {stop.ticket for stop in entry.stops} if entry.stopping_all or not parcel.packed else set()
-        revoking = [n for n in entry.tickets if should_revoke(parcel, sighting.evidence(n), n in stopping)]
+        revoking = [n for n in entry.tickets if should_revoke(parcel, n, sighting.evidence(n), n in stopping)]
 
         def read_again(look: Result) -> None:
             self._read(entry, look)
@@ -201,8 +206,7 @@ class Inquiry:
         def note(result: Result) -> None:
             history = self.site.control.parse_status(result.stdout)
             for entry, sighting in unexplained:
-                ended = {member: seen for member, seen in history.get(entry.parcel.token, {}).items() if seen.ending}
-                sighting.members = ended | sighting.members
+                sighting.learn(history.get(entry.parcel.token, {}))
 
         batch_ids = sorted({entry.batch_id or "" for entry, _ in unexplained})
         command = self.site.control.history_command(batch_ids) if batch_ids else None

@@ -168,6 +168,7 @@ class Handover:
                     by_carrier.setdefault(self._carrier(member.candidate.target.cluster.name), []).append(member)
             shipments = {carrier: list(self._loads(carrier, members)) for carrier, members in by_carrier.items()}
             for load in (load for shipment in shipments.values() for load in shipment):
+                load.parcel.why = load.tickets[0].placement.reason
                 parcels.add_parcel(journal, load.parcel)
                 tickets = ((ticket.numbers, ticket.candidate.form) for ticket in load.tickets)
                 jobs.begin_attempts(journal, submission, load.parcel.id, tickets)

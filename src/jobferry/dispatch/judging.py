@@ -74,10 +74,10 @@ class Evidence(Struct):
         return "signal" in self.trace.marks or self.trace.exit_code in _KILLED
 
 
-def should_revoke(parcel: Parcel, evidence: Evidence, all_cancelling: bool) -> bool:
+def should_revoke(parcel: Parcel, ticket: int, evidence: Evidence, all_cancelling: bool) -> bool:
     """Always safe: if the client wins the ticket, no more of its jobs can start there."""
     refused = parcel.refusal in (Refusal.NEVER, Refusal.NOT_NOW) and evidence.observation is None
-    unwanted = all_cancelling or refused or bool(parcel.recalled)
+    unwanted = all_cancelling or refused or bool(parcel.recalled) or parcel.moves(ticket)
     return evidence.place is Place.WAITING and (unwanted or evidence.over or evidence.stuck)
 
 
@@ -96,6 +96,8 @@ def judge(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, now: 
     """The record as it should be now."""
     trace = evidence.trace
     record = structs.replace(record, host=trace.host or record.host, runtime_s=trace.runtime_s)
+    if record.host and record.started_at is None:
+        record.started_at = _start_time(parcel, trace, now)
     record.told_to_stop = record.told_to_stop or (record.cancelling and evidence.told_to_stop)
     if evidence.inquest.checkpoint:
         record.pinned = parcel.cluster
@@ -108,6 +110,12 @@ def judge(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, now: 
     else:
         _goes_on(record, parcel, evidence)
     return record
+
+
+def _start_time(parcel: Parcel, trace: Trace, now: float) -> float:
+    """On this machine's clock. Where the cluster did not measure the wait, the latest that it can have been."""
+    latest = now - (trace.runtime_s or 0)
+    return latest if parcel.sent_at is None or trace.waited_s is None else min(latest, parcel.sent_at + trace.waited_s)
 
 
 def _cannot_start(record: JobRecord, evidence: Evidence) -> bool:
@@ -181,7 +189,8 @@ def _vanished(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, n
 
 def _never_started(record: JobRecord, parcel: Parcel, evidence: Evidence) -> None:
     queue, inquest = f"{parcel.cluster}/{parcel.queue}", evidence.inquest
-    if evidence.ending is Ending.CANCELLED and not (record.cancelling or parcel.recalled):
+    moving = parcel.moves(record.ticket) and evidence.place is Place.REVOKED
+    if evidence.ending is Ending.CANCELLED and not (record.cancelling or parcel.recalled or moving):
         _close(record, State.CANCELLED, "cancelled on the cluster")
     elif "unable" in evidence.trace.marks:
         give_back(record, _summary(inquest.notes) or "the job's folder could not be made", parcel.cluster)
@@ -190,6 +199,9 @@ def _never_started(record: JobRecord, parcel: Parcel, evidence: Evidence) -> Non
     elif parcel.stage != Stage.SUBMITTED:
         complaint = parcel.complaint or "the hand-over was interrupted"
         give_back(record, complaint, queue if parcel.refusal == Refusal.NEVER else None)
+    elif moving:
+        record.moves += 1
+        give_back(record, "")
     elif parcel.recalled or (parcel.packed and parcel.progressed and not inquest.notes):
         give_back(record, "")
     else:

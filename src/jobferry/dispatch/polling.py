@@ -128,8 +128,8 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
     if sighting.asked:
         waiting = (seen.reason for seen in sighting.members.values() if seen.phase is Phase.QUEUED)
         parcels.note_reason(journal, parcel, next(waiting, ""))
-    if parcel.packed and not parcel.progressed and sighting.traces.progressed:
-        parcels.note_progress(journal, parcel)
+    if not parcel.progressed and sighting.traces.progressed:
+        parcels.note_progress(journal, parcel, sighting.traces.first_wait_s)
     needless = []
     for ticket in entry.tickets_with_news():
         changed = []

@@ -12,7 +12,8 @@ from jobferry.dispatch.freezing import Snapshots, freeze
 from jobferry.dispatch.groups import Member, as_new, place_group
 from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import health_of
-from jobferry.dispatch.planning import Planner, check_names, pin_folders, unhonoured
+from jobferry.dispatch.in_place import pin_folders
+from jobferry.dispatch.planning import Planner, check_names, unhonoured
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import load_held
 from jobferry.journal.submissions import Submission, add_submission, load_snapshots

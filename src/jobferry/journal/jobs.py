@@ -30,6 +30,7 @@ class JobRecord(Struct, gc=False):
     refusals: str
     pinned: str | None
     alone: bool
+    moves: int
     attempt: int
     parcel: int
     ticket: int
@@ -37,6 +38,7 @@ class JobRecord(Struct, gc=False):
     live: bool
     outcome: str | None
     host: str | None
+    started_at: float | None
     runtime_s: float | None
     gone_since: float | None
     pulse: str
@@ -190,14 +192,14 @@ def begin_attempts(
     ]
     those = "submission = ? AND number IN (SELECT value FROM json_each(?)) AND NOT live"
     journal.db.executemany(
-        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, runtime_s
-            FROM job WHERE {those} AND attempt""",
+        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, started_at,
+            runtime_s FROM job WHERE {those} AND attempt""",
         (row[3:] for row in rows),
     )
     journal.db.executemany(
         f"""UPDATE job SET state = 'unknown', detail = '', sample = NULL, attempt = attempt + 1, parcel = ?, ticket = ?,
-            form = ?, live = 1, outcome = NULL, host = NULL, runtime_s = NULL, gone_since = NULL, pulse = '',
-            told_to_stop = 0, fetched = 0, cleaned = 0 WHERE {those}""",
+            form = ?, live = 1, outcome = NULL, host = NULL, started_at = NULL, runtime_s = NULL, gone_since = NULL,
+            pulse = '', told_to_stop = 0, fetched = 0, cleaned = 0 WHERE {those}""",
         rows,
     )
 

@@ -35,6 +35,14 @@ class Parcel(Struct):
     reason: str = ""
     progressed: bool = False
     recalled: bool = False
+    moving_from: int | None = None
+    sent_at: float | None = None
+    why: str = ""
+    forecast_s: float | None = None
+    waited_s: float | None = None
+
+    def moves(self, ticket: int) -> bool:
+        return self.moving_from is not None and ticket >= self.moving_from
 
     @property
     def submission_folder(self) -> str:
@@ -70,10 +78,12 @@ def service_url(journal: Journal, cluster: str) -> str | None:
 def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
     """Saves its answer too. False if another process moved it on first."""
     parcel.changed_at = time.time()
+    parcel.sent_at = parcel.sent_at or (parcel.changed_at if stage == Stage.SUBMITTING else None)
+    answer = (parcel.batch_id, parcel.refusal, parcel.complaint)
     moved = journal.db.execute(
-        """UPDATE parcel SET stage = ?, batch_id = ?, changed_at = ?, refusal = ?, complaint = ?
+        """UPDATE parcel SET stage = ?, changed_at = ?, sent_at = ?, batch_id = ?, refusal = ?, complaint = ?
            WHERE id = ? AND stage = ?""",
-        (stage, parcel.batch_id, parcel.changed_at, parcel.refusal, parcel.complaint, parcel.id, parcel.stage),
+        (stage, parcel.changed_at, parcel.sent_at, *answer, parcel.id, parcel.stage),
     ).rowcount
     if moved:
         parcel.stage = stage
@@ -85,9 +95,10 @@ def note_reason(journal: Journal, parcel: Parcel, reason: str) -> None:
         journal.db.execute("UPDATE parcel SET reason = ? WHERE id = ?", (reason, parcel.id))
 
 
-def note_progress(journal: Journal, parcel: Parcel) -> None:
+def note_progress(journal: Journal, parcel: Parcel, waited_s: float | None) -> None:
     parcel.progressed = True
-    journal.db.execute("UPDATE parcel SET progressed = 1 WHERE id = ?", (parcel.id,))
+    query = "UPDATE parcel SET progressed = 1, waited_s = ? WHERE id = ? AND NOT progressed"
+    journal.db.execute(query, (waited_s, parcel.id))
 
 
 def recall_parcels(journal: Journal, recalled: Iterable[Parcel]) -> None:

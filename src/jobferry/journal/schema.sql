@@ -49,6 +49,7 @@ CREATE TABLE job (
     refusals TEXT NOT NULL DEFAULT '',          -- JSON: CLUSTER or CLUSTER/QUEUE to its complaint
     pinned TEXT,                                -- the cluster that has its checkpoint
     alone INTEGER NOT NULL DEFAULT 0,           -- not to be packed again
+    moves INTEGER NOT NULL DEFAULT 0,           -- to a queue that would start it sooner
     attempt INTEGER NOT NULL DEFAULT 0,         -- counts them; the rest is of the latest
     parcel INTEGER,
     ticket INTEGER,
@@ -56,6 +57,7 @@ CREATE TABLE job (
     live INTEGER NOT NULL DEFAULT 0,
     outcome TEXT,
     host TEXT,                                  -- set once it started
+    started_at REAL,                            -- on this machine's clock, as are all times here
     runtime_s REAL,
     gone_since REAL,                            -- when the batch system was first seen without it
     pulse TEXT NOT NULL DEFAULT '',
@@ -74,6 +76,7 @@ CREATE TABLE earlier_attempt (
     parcel INTEGER NOT NULL,
     outcome TEXT,
     host TEXT,
+    started_at REAL,
     runtime_s REAL,
     PRIMARY KEY (submission, job, number)
 ) WITHOUT ROWID;
@@ -96,7 +99,12 @@ CREATE TABLE parcel (
     complaint TEXT NOT NULL,
     reason TEXT NOT NULL,           -- why it waits, in the batch system's words
     progressed INTEGER NOT NULL,    -- some job in it has started
-    recalled INTEGER NOT NULL       -- what has not started is to be taken back
+    recalled INTEGER NOT NULL,      -- what has not started is to be taken back
+    moving_from INTEGER,            -- so are the tickets from this one on, for a queue that starts them sooner
+    sent_at REAL,                   -- when its submit command left
+    why TEXT NOT NULL,              -- the broker's reason for this queue
+    forecast_s REAL,                -- the wait of its first job as the broker foresaw it, uncorrected
+    waited_s REAL                   -- and as the cluster measured it
 );
 CREATE INDEX parcel_by_submission ON parcel (submission);
 

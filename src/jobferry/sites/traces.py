@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 _CLOCK = r"(\d{1,15}(?:\.\d+)?)"
 _FILE = re.compile(r"(tickets|claims|revoked)/(\d{1,9})(?:\.(\d{1,9})\..*)?")
+_SUBMITTED = re.compile(r"submitted (-?\d{1,15}) \.")
 _RECORD = re.compile(
     rf"(?:start (\d+) (\S+) {_CLOCK} \d+|end (\d+) (\d{{1,3}}) {_CLOCK}|stop (\d+) (timeout|cancelled)"
     r"|(first|signal|missing|unable|stale|skip) (\d+)|kept (\d+) (\d+) (file|folder) (\d{1,15})) \."
@@ -30,7 +31,8 @@ class Trace(Struct, gc=False):
     """The runner's records of one job."""
 
     host: str | None = None  # Set once it started.
-    started_at: float = 0
+    started_at: float = 0  # On its machine's own clock.
+    waited_s: float | None = None  # From the parcel's submission.
     exit_code: int | None = None
     runtime_s: float | None = None
     stopped: str | None = None  # By the runner, for "timeout" or as "cancelled".
@@ -43,6 +45,7 @@ class Ticket(Struct):
     member: int | None = None  # The batch job that holds it.
     finished: bool = False
     unreadable: bool = False  # It moved while it was being read, so its records may be incomplete.
+    submitted_at: int | None = None  # On the clock of the machine that holds it.
     jobs: dict[int, Trace] = field(default_factory=dict)
 
 
@@ -53,6 +56,11 @@ class ParcelTraces(Struct):
     @property
     def progressed(self) -> bool:
         return any(job.host for ticket in self.tickets.values() for job in ticket.jobs.values())
+
+    @property
+    def first_wait_s(self) -> float | None:
+        waits = (job.waited_s for ticket in self.tickets.values() for job in ticket.jobs.values())
+        return min((wait for wait in waits if wait is not None), default=None)
 
 
 def parse_traces(output: str) -> ParcelTraces:
@@ -73,6 +81,8 @@ def parse_traces(output: str) -> ParcelTraces:
 
 def _apply(ticket: Ticket, text: str) -> None:
     if not (record := _RECORD.fullmatch(text)):
+        if submitted := _SUBMITTED.fullmatch(text):
+            ticket.submitted_at = int(submitted[1])
         ticket.finished |= text == "finished ."
         ticket.unreadable |= text == "unreadable ."
         return
@@ -81,6 +91,7 @@ def _apply(ticket: Ticket, text: str) -> None:
     trace = ticket.jobs.get(job) or ticket.jobs.setdefault(job, Trace())
     if started:
         trace.host, trace.started_at = host, float(start_clock)
+        trace.waited_s = None if ticket.submitted_at is None else max(0, trace.started_at - ticket.submitted_at)
     elif ended:
         trace.exit_code, trace.runtime_s = int(code), round(float(end_clock) - trace.started_at, 2)
     elif mark:

@@ -60,6 +60,7 @@ jf_commit() {
 jf_submit() {
     cd "$1" && [ -f complete ] || return
     shift
+    date +%s >submitted
     "$@" >receipt
     jf_status=$?
     cat receipt

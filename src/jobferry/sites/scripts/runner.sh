@@ -322,6 +322,7 @@ jf_take_ticket() {
     while read -r jf_word jf_count _; do
         [ "$jf_word" != returned ] || jf_done=$jf_count
     done <"$jf_claim"
+    [ -z "$jf_origin" ] || jf_record submitted "$jf_origin"
     # shellcheck disable=SC1090
     . "$jf_parcel/specs/$1"
     if [ -z "$jf_leaving" ]; then
@@ -354,6 +355,10 @@ jf_run_lane() {
     # shellcheck disable=SC2034
     [ "$jf_lanes" -eq 1 ] || jf_apart=$(command -v setsid)
     true >"$jf_lane" || exit 1
+    # When the parcel was submitted, on the clock that this lane's records use.
+    jf_read_clock
+    jf_origin=
+    if [ -s submitted ] && read -r jf_origin <submitted; then jf_origin=$((${jf_now%.*} + jf_origin - $(date +%s))); fi
     # Inputs keep the time of their upload. Once the file system's clock has moved on, a newer one was changed.
     if [ -n "$jf_cache" ] && ! [ "$jf_lane" -nt complete ]; then sleep 1; fi
     jf_watch &
