@@ -105,4 +105,11 @@ def test_cancelling_needs_a_confirmed_stop_and_never_retries():
 def test_a_half_written_record_is_not_believed():
     look = "claims/0.0.n.1\nclaims/0.0.n.1:start 7 node 10.5 0 .\nclaims/0.0.n.1:end 7 1"
     assert parse_traces(look).tickets[0].jobs[7].exit_code is None
-    assert parse_traces(f"{look}37 12.5 .").tickets[0].jobs[7] == Trace("node", 10.5, 137, 2)
+    assert parse_traces(f"{look}37 12.5 .").tickets[0].jobs[7] == Trace("node", 10.5, None, 137, 2)
+
+
+def test_a_start_is_dated_by_the_wait_that_the_cluster_measured():
+    look = "claims/0.0.n.1\nclaims/0.0.n.1:submitted -20 .\nclaims/0.0.n.1:start 7 node 10.5 0 ."
+    evidence = Evidence(Place.CLAIMED, parse_traces(look).tickets[0].jobs[7])
+    parcel, record = structs.replace(PARCEL, sent_at=1000), structs.replace(QUEUED, started_at=None)
+    assert judge(record, JOB, parcel, evidence, 5000, GRACE_S).started_at == 1030.5
