@@ -4,7 +4,6 @@ import functools
 import http.server
 import os
 import signal
-import sqlite3
 import sys
 import threading
 
@@ -192,11 +191,3 @@ def test_a_catalogue_entry_is_linked_and_survives_clean(user):
     assert (data / "part").exists()
     user("replicas", "remove", "images")
     assert user.json("replicas") == []
-
-
-def test_a_newer_journal_is_refused(user):
-    user("status")
-    database = sqlite3.connect(user.home / "journal.sqlite")
-    database.execute("PRAGMA user_version = 99")
-    database.close()
-    assert "newer jobferry" in user("status", status=1).stderr

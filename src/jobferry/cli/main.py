@@ -17,9 +17,19 @@ class _Jobferry(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def _explaining_journal_faults(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except Exception:
+            from jobferry.folders import state_folder
+            from jobferry.journal.database import explaining_faults, journal_path
+
+            with explaining_faults(journal_path(state_folder())):
+                raise
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return self._explaining_journal_faults(ctx)
         except JobferryError as error:
             tell(f"jobferry: {error}")
             sys.exit(error.exit_status)

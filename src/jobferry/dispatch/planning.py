@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from jobferry.broker.conditions import named_clusters
 from jobferry.broker.placing import Broker, Placement
-from jobferry.broker.policies import policy_named
 from jobferry.dispatch.cache import Cache, cache_folder
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.groups import Grouping
+from jobferry.dispatch.obstacles import obstacle
+from jobferry.dispatch.own_policies import policy_for
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.answers import Answer
@@ -99,8 +100,8 @@ class Planner:
         snapshots: Snapshots,
         picture: Sequence[Cluster] | None = None,
     ) -> None:
-        self.snapshots = snapshots
-        chooser = policy_named(policy)
+        self._workspace, self.snapshots = workspace, snapshots
+        chooser = policy_for(policy)
         self.catalogue = _catalogue_for(workspace, jobs)
         by_default = list(workspace.configured) or [LOCAL]
         self.discovered = picture is None and bool(search.indexes)
@@ -125,13 +126,7 @@ class Planner:
                 workspace.tell(f"{cluster.name} is left out: {cluster.error}")
 
     def _obstacle(self, job: Job, cluster: Cluster) -> str | None:
-        if cluster.name in self._unusable or cluster.system != ARC:
-            return self._unusable.get(cluster.name)
-        from jobferry.sites.arc.xrsl import impossible
-
-        if job.checkpoint or any(output.keep for output in job.outputs or ()):
-            return "is reached through ARC, which keeps no checkpoint or output from one job to the next"
-        return next((f"cannot take it: {reason}" for reason in impossible(job)), None)
+        return self._unusable.get(cluster.name) or obstacle(self._workspace, job, cluster)
 
     def _look_into_caches(self, workspace: Workspace) -> dict[str, Cache]:
         """One that cannot be listed counts as empty."""

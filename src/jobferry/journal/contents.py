@@ -6,10 +6,12 @@ They are kept apart from the journal, which should stay small.
 import os
 import sqlite3
 from collections.abc import Collection
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from jobferry.folders import private_folder
+from jobferry.journal.database import explaining_faults
 
 # A file's times may not move if it is changed again within one tick of a coarse file system.
 _SETTLED_NS = 2 * 10**9
@@ -29,20 +31,20 @@ class Contents:
 
     def __init__(self, folder: Path) -> None:
         path = private_folder(folder) / "inputs.sqlite"
-        new = not path.exists()
         path.touch(mode=0o600)
-        self._db = sqlite3.connect(path, timeout=120)
-        if new or not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'seen'").fetchone():
-            self._db.executescript(_SCHEMA)
+        with ExitStack() as opened:
+            opened.enter_context(explaining_faults(path))
+            self._db = opened.enter_context(closing(sqlite3.connect(path, timeout=120)))
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'seen'").fetchone():
+                self._db.executescript(_SCHEMA)
+            opened.callback(self._db.commit)
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        try:
-            self._db.commit()
-        finally:
-            self._db.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._opened.__exit__(*exception)
 
     def commit(self) -> None:
         self._db.commit()

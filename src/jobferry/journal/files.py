@@ -11,7 +11,7 @@ from jobferry.model.replicas import Entry
 
 def load_catalogue(journal: Journal) -> dict[str, Entry]:
     rows = journal.db.execute("SELECT name, body FROM replica ORDER BY name")
-    return {name: msgspec.json.decode(body, type=Entry) for name, body in rows}
+    return {name: journal.decoded(msgspec.json.decode, body, Entry) for name, body in rows}
 
 
 def save_entry(journal: Journal, entry: Entry) -> None:
@@ -37,7 +37,7 @@ def load_fetched(journal: Journal, submission: int, first: int, last: int) -> di
     """By job."""
     query = "SELECT job, body FROM fetched WHERE submission = ? AND job BETWEEN ? AND ?"
     rows = journal.db.execute(query, (submission, first, last))
-    return {job: msgspec.msgpack.decode(body, type=Fetched) for job, body in rows}
+    return {job: journal.decoded(msgspec.msgpack.decode, body, Fetched) for job, body in rows}
 
 
 def save_fetched(journal: Journal, submission: int, jobs: Iterable[tuple[int, Fetched]]) -> None:

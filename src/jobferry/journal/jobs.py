@@ -84,7 +84,8 @@ _FIELDS = JobRecord.__struct_fields__
 _CHANGING = [
     name for name in _FIELDS[3:-3] if name not in ("attempt", "parcel", "ticket", "form", "fetched", "cleaned")
 ]
-_RECORDS = "SELECT job.*, cluster, queue, reason FROM job {} LEFT JOIN parcel ON parcel.id = job.parcel WHERE "
+_COLUMNS = ", ".join([*(f"job.{name}" for name in _FIELDS[:-3]), *_FIELDS[-3:]])
+_RECORDS = f"SELECT {_COLUMNS} FROM job {{}} LEFT JOIN parcel ON parcel.id = job.parcel WHERE "
 
 
 def job_pages(journal: Journal, span: Span) -> Iterator[list[JobRecord]]:
@@ -191,9 +192,10 @@ def begin_attempts(
         (parcel, ticket, form, submission, json.dumps(list(numbers))) for ticket, (numbers, form) in enumerate(tickets)
     ]
     those = "submission = ? AND number IN (SELECT value FROM json_each(?)) AND NOT live"
+    kept = "parcel, outcome, host, started_at, runtime_s"
     journal.db.executemany(
-        f"""INSERT INTO earlier_attempt SELECT submission, number, attempt, parcel, outcome, host, started_at,
-            runtime_s FROM job WHERE {those} AND attempt""",
+        f"""INSERT INTO earlier_attempt (submission, job, number, {kept})
+            SELECT submission, number, attempt, {kept} FROM job WHERE {those} AND attempt""",
         (row[3:] for row in rows),
     )
     journal.db.executemany(

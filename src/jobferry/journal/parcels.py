@@ -53,6 +53,9 @@ class Parcel(Struct):
         return self.submission_folder.rpartition("/")[0]
 
 
+_PARCELS = f"SELECT {', '.join(Parcel.__struct_fields__)} FROM parcel"
+
+
 def add_parcel(journal: Journal, parcel: Parcel) -> None:
     """Gives it its id."""
     columns = Parcel.__struct_fields__[1:]
@@ -61,12 +64,12 @@ def add_parcel(journal: Journal, parcel: Parcel) -> None:
 
 
 def load_parcels(journal: Journal, submission: int) -> dict[int, Parcel]:
-    rows = journal.db.execute("SELECT * FROM parcel WHERE submission = ?", (submission,))
+    rows = journal.db.execute(f"{_PARCELS} WHERE submission = ?", (submission,))
     return {row[0]: Parcel(*row) for row in rows}
 
 
 def load_parcel(journal: Journal, parcel: int) -> Parcel:
-    return Parcel(*journal.db.execute("SELECT * FROM parcel WHERE id = ?", (parcel,)).fetchone())
+    return Parcel(*journal.db.execute(f"{_PARCELS} WHERE id = ?", (parcel,)).fetchone())
 
 
 def service_url(journal: Journal, cluster: str) -> str | None:

@@ -102,11 +102,12 @@ CREATE TABLE parcel (
     recalled INTEGER NOT NULL,      -- what has not started is to be taken back
     moving_from INTEGER,            -- so are the tickets from this one on, for a queue that starts them sooner
     sent_at REAL,                   -- when its submit command left
-    why TEXT NOT NULL,              -- the broker's reason for this queue
+    why TEXT NOT NULL DEFAULT '',   -- the broker's reason for this queue
     forecast_s REAL,                -- the wait of its first job as the broker foresaw it, uncorrected
     waited_s REAL                   -- and as the cluster measured it
 );
 CREATE INDEX parcel_by_submission ON parcel (submission);
+CREATE INDEX measured_parcel ON parcel (cluster, queue, id) WHERE waited_s NOTNULL;
 
 -- Batch jobs that have nothing left to run, until the batch system has been told.
 CREATE TABLE withdrawal (

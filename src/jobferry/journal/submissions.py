@@ -78,7 +78,7 @@ def load_template(journal: Journal, submission: int, number: int) -> "Sweep":
     from jobferry.model.sweep import Sweep
 
     query = "SELECT body FROM template WHERE submission = ? AND number = ?"
-    return msgspec.msgpack.decode(journal.db.execute(query, (submission, number)).fetchone()[0], type=Sweep)
+    return journal.decoded(msgspec.msgpack.decode, journal.db.execute(query, (submission, number)).fetchone()[0], Sweep)
 
 
 def count_templates(journal: Journal, submission: int) -> int:

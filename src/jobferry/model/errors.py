@@ -28,6 +28,14 @@ class ClusterError(JobferryError):
     """A cluster did not answer, or a command failed there. It says nothing about any job."""
 
 
+class JournalError(JobferryError):
+    """The journal is damaged, of a newer format, or cannot be written. It was left as it is."""
+
+
+class WaitTimeoutError(JobferryError, TimeoutError):
+    """The time for waiting is up. The jobs go on."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause to append to "unknown ..."; empty when nothing is close."""
     from difflib import get_close_matches

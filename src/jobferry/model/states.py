@@ -21,6 +21,10 @@ def count_unfinished(counts: Mapping[str, int]) -> int:
     return sum(count for state, count in counts.items() if state not in FINAL_STATES)
 
 
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counts[state]} {state}" for state in State if counts.get(state))
+
+
 class Cause(StrEnum):
     EXIT = "exit"
     TIMEOUT = "timeout"
