@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from jobferry.broker.rejection import PASSING_REASONS, Reason, Rejection
 from jobferry.model.cluster import Cluster
-from jobferry.model.units import counted, format_bytes
+from jobferry.model.units import HOUR, MINUTE, counted, format_bytes, format_duration
 
 _NOT_ASKED_FOR = frozenset({Reason.CLUSTER, Reason.QUEUE})
 
@@ -22,6 +22,8 @@ class Verdict(Struct, frozen=True):
     queued: int | None = None
     cpus: int | None = None
     download_bytes: int | None = None
+    expected_wait_s: int | None = None
+    basis: str = ""
 
     @property
     def label(self) -> str:
@@ -33,7 +35,15 @@ class Verdict(Struct, frozen=True):
             return ", and ".join(rejection.detail for rejection in self.rejections)
         size = f" on {counted(self.cpus, 'CPU')}" if self.cpus else ""
         download = f", {format_bytes(self.download_bytes)} to download" if self.download_bytes else ""
-        return f"fits: {counted(self.free_cpus or 0, 'free CPU')}, {self.queued} queued{size}{download}"
+        wait = "" if self.expected_wait_s is None else f"; {wait_in_words(self.expected_wait_s, self.basis)}"
+        return f"fits: {counted(self.free_cpus or 0, 'free CPU')}, {self.queued} queued{size}{download}{wait}"
+
+
+def wait_in_words(wait_s: float, basis: str) -> str:
+    """No more exactly than a forecast deserves."""
+    unit = HOUR if wait_s >= 6 * HOUR else MINUTE if wait_s >= 2 * MINUTE else 1
+    rounded = round(wait_s / unit) * unit
+    return f"{f'a wait of about {format_duration(rounded)}' if rounded else 'no wait'} expected, from {basis}"
 
 
 def distance(rejections: Sequence[Rejection]) -> tuple[float, ...]:

@@ -194,6 +194,18 @@ def lasting_rejections(job: Job, target: Target, catalogue: Catalogue) -> list[R
     return unmet(job.requires, target) + [rejection for rejection in found if rejection]
 
 
+def passes(job: Job, target: Target, catalogue: Catalogue) -> bool:
+    """Whether there are no lasting rejections, found with less work."""
+    resources = job.resources
+    if (job.requires and unmet(job.requires, target)) or (target.last_filter and target.last_filter(resources, target)):
+        return False
+    for test in FILTERS:
+        if test(resources, target):
+            target.last_filter = test
+            return False
+    return not reaches_the_data(job, target, catalogue)
+
+
 def has_room(target: Target) -> Rejection | None:
     if target.room > 0:
         return None

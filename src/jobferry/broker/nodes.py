@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 from jobferry.model.cluster import Limits, Node
@@ -38,6 +39,7 @@ class Share(NamedTuple):
     number: int
 
 
+@lru_cache(maxsize=256)
 def share_of(resources: Resources) -> Share:
     number = resources.fixed_nodes or resources.task_count
     return Share(
@@ -48,17 +50,39 @@ def share_of(resources: Resources) -> Share:
     )
 
 
-def usable(resources: Resources, kinds: Counter[NodeKind], max_nodes: int | None = None) -> Counter[NodeKind]:
-    """The nodes that the job can use; none unless together they hold all of it."""
-    share = share_of(resources)
+def _room(resources: Resources, share: Share, kinds: Counter[NodeKind]) -> dict[NodeKind, int]:
+    """How many shares a node of each kind holds."""
     room = {}
     for kind in kinds:
-        if kind.gpu_count(resources.gpu_type) >= share.gpus:
+        if not share.gpus or kind.gpu_count(resources.gpu_type) >= share.gpus:
             shares = kind.cpus // share.cpus
             if share.memory_mb and kind.memory_mb is not None:
                 shares = min(shares, kind.memory_mb // share.memory_mb)
             if shares:
-                room[kind] = 1 if resources.fixed_nodes else shares
+                room[kind] = shares
+    return room
+
+
+def side_by_side(resources: Resources, kinds: Counter[NodeKind]) -> int:
+    """About how many such jobs the nodes hold at once."""
+    share = share_of(resources)
+    room = _room(resources, share, kinds)
+    count = sum([kinds[kind] * shares for kind, shares in room.items()]) // share.number
+    if resources.exclusive:
+        count = min(count, sum(kinds[kind] for kind in room) // (resources.fixed_nodes or 1))
+    if resources.gpus:
+        count = min(count, sum(kinds[kind] * kind.gpu_count(resources.gpu_type) for kind in room) // resources.gpus)
+    return count
+
+
+def usable(resources: Resources, kinds: Counter[NodeKind], max_nodes: int | None = None) -> dict[NodeKind, int]:
+    """The nodes that the job can use; none unless together they hold all of it."""
+    share = share_of(resources)
+    room = _room(resources, share, kinds)
+    if share.number == 1:
+        return {kind: kinds[kind] for kind in room}
+    if resources.fixed_nodes:
+        room = dict.fromkeys(room, 1)
     held = gpus = 0
     nodes_left = min(max_nodes or share.number, share.number)
     for kind in sorted(room, key=lambda kind: (-room[kind], -kind.gpu_count(resources.gpu_type))):
@@ -67,4 +91,4 @@ def usable(resources: Resources, kinds: Counter[NodeKind], max_nodes: int | None
         held += nodes * room[kind]
         gpus += nodes * kind.gpu_count(resources.gpu_type)
     enough = held >= share.number and gpus >= resources.gpus
-    return Counter({kind: kinds[kind] for kind in room} if enough else {})
+    return {kind: kinds[kind] for kind in room} if enough else {}

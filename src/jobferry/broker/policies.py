@@ -1,75 +1,109 @@
-"""Choosing among the targets that fit: the specification's steps 3 and 4, and ARC's two usual brokers."""
+"""Choosing among the targets that fit: by forecast, by the specification's steps 3 and 4, or as ARC's brokers do."""
 
-from collections.abc import Callable, Sequence
-from fractions import Fraction
+import math
+from collections.abc import Callable
 from functools import partial
 from random import Random
 
 from jobferry.broker.candidate import Candidate
+from jobferry.broker.explanations import wait_in_words
+from jobferry.broker.options import Options
 from jobferry.broker.target import Target
 from jobferry.model.errors import InputError, suggestion
-from jobferry.model.units import counted, format_bytes
+from jobferry.model.units import HOUR, counted, format_bytes
 
-Policy = Callable[[Sequence[Candidate], Random], tuple[Candidate, str]]
-"""Given at least one candidate, returns the chosen one and the reason."""
+Policy = Callable[[Options, Random], tuple[Candidate, str]]
+"""Given a sequence of at least one candidate and the generator to draw with, returns the chosen one and the reason.
+
+    def fewest_queued(candidates, random):
+        return min(candidates, key=lambda candidate: candidate.target.queued), "fewest queued"
+"""
+
+# A queue that tells nothing of its size is tried only when the others are this bad, for each job that it holds.
+_UNKNOWN_WAIT_S = HOUR
+# Free CPUs may be gone by the time the job arrives, and the likelier the fewer there are.
+_LAST_CPUS_S = 5
 
 
-def _cpu_count(target: Target) -> int | None:
-    return target.queue.cpus or target.queue.max_running or None
-
-
-def _by_ratio(candidates: Sequence[Candidate], random: Random, greatest: bool) -> tuple[Candidate, str]:
+def _ratio(target: Target) -> float:
     """A queue of unknown size comes last, whichever way the ratio is ranked."""
-    ratios = [(Fraction(c.target.queued, cpus), c) for c in candidates if (cpus := _cpu_count(c.target))]
-    if not ratios:
-        return random.choice(candidates), "no queue tells its size, so drawn at random"
-    best = (max if greatest else min)(ratio for ratio, _ in ratios)
-    chosen = random.choice([candidate for ratio, candidate in ratios if ratio == best])
-    load = f"{chosen.target.queued} queued on {counted(_cpu_count(chosen.target) or 0, 'CPU')}"
+    return target.queued / target.size if target.size else math.inf
+
+
+def _inverse_ratio(target: Target) -> float:
+    return -target.queued / target.size if target.size else math.inf
+
+
+def _free_cpus(target: Target) -> int:
+    return target.idle_cpus - target.taken_cpus
+
+
+def _free_cpus_with_no_queue(target: Target) -> int:
+    return 0 if target.queued else _free_cpus(target)
+
+
+def _load(target: Target) -> float:
+    return (target.queued - _free_cpus(target)) / (target.size or 1)
+
+
+def _by_ratio(options: Options, random: Random, greatest: bool) -> tuple[Candidate, str]:
+    chosen = options.lowest(_inverse_ratio if greatest else _ratio, random)
+    if not chosen.target.size:
+        return chosen, "no queue tells its size, so drawn at random"
+    load = f"{chosen.target.queued} queued on {counted(chosen.target.size, 'CPU')}"
     return chosen, f"{'greatest' if greatest else 'smallest'} queue ratio, {load}"
 
 
-def _by_free_cpus(free: Sequence[Candidate], random: Random) -> tuple[Candidate, str]:
-    weights = [candidate.free_cpus for candidate in free]
-    [chosen] = random.choices(free, weights)
-    if len(free) == 1:
-        return chosen, counted(weights[0], "free CPU")
-    return chosen, f"drawn by free CPUs, {chosen.free_cpus} of {sum(weights)}"
+def ngsub(options: Options, random: Random, greatest: bool = False) -> tuple[Candidate, str]:
+    if chosen := options.draw(_free_cpus, random, nearest=True):
+        reason = counted(chosen.free_cpus, "free CPU")
+        nearness = f"least to download, {format_bytes(chosen.download_bytes)}; " if options.differ_in_data else ""
+        return chosen, nearness + reason
+    chosen, reason = _by_ratio(options, random, greatest)
+    return chosen, f"no free CPUs; {reason}"
 
 
-def ngsub(candidates: Sequence[Candidate], random: Random, greatest: bool = False) -> tuple[Candidate, str]:
-    free = [candidate for candidate in candidates if candidate.free_cpus]
-    if not free:
-        chosen, reason = _by_ratio(candidates, random, greatest)
-        return chosen, f"no free CPUs; {reason}"
-    least = min(candidate.download_bytes for candidate in free)
-    nearest = [candidate for candidate in free if candidate.download_bytes == least]
-    chosen, reason = _by_free_cpus(nearest, random)
-    return chosen, reason if len(nearest) == len(free) else f"least to download, {format_bytes(least)}; {reason}"
-
-
-def shortest_queue(candidates: Sequence[Candidate], random: Random) -> tuple[Candidate, str]:
+def shortest_queue(options: Options, random: Random) -> tuple[Candidate, str]:
     """ARC's FastestQueue: the lowest ratio, and among empty queues a draw by free CPUs."""
-    if free := [c for c in candidates if c.free_cpus and not c.target.queued]:
-        chosen, reason = _by_free_cpus(free, random)
-        return chosen, f"nothing queued; {reason}"
-    return _by_ratio(candidates, random, greatest=False)
+    if chosen := options.draw(_free_cpus_with_no_queue, random):
+        return chosen, f"nothing queued; {counted(chosen.free_cpus, 'free CPU')}"
+    return _by_ratio(options, random, greatest=False)
 
 
-def at_random(candidates: Sequence[Candidate], random: Random) -> tuple[Candidate, str]:
-    return random.choice(candidates), f"drawn at random from {counted(len(candidates), 'queue')}"
+def at_random(options: Options, random: Random) -> tuple[Candidate, str]:
+    return options.any(random), "drawn at random"
+
+
+def finish_s(candidate: Candidate) -> float:
+    """When one more such job is expected to end there."""
+    forecast = candidate.forecast
+    if (wait_s := forecast.expected_wait_s()) is None:
+        wait_s = _UNKNOWN_WAIT_S * (1 + candidate.target.queued)
+    risk_s = _LAST_CPUS_S * candidate.resources.cpus / (candidate.free_cpus or candidate.resources.cpus)
+    return candidate.transfer_s + wait_s + risk_s + forecast.run_s
+
+
+def soonest(options: Options, random: Random) -> tuple[Candidate, str]:
+    chosen = options.cheapest(finish_s, _load)
+    if (wait_s := chosen.expected_wait_s) is None:
+        return chosen, "its wait is unknown, and no other queue is known to be quick"
+    return chosen, wait_in_words(wait_s, chosen.forecast.basis)
 
 
 POLICIES: dict[str, Policy] = {
+    "soonest": soonest,
     "ngsub": ngsub,
     "ngsub-literal": partial(ngsub, greatest=True),
     "shortest-queue": shortest_queue,
     "random": at_random,
 }
-DEFAULT_POLICY = "ngsub"
+DEFAULT_POLICY = "soonest"
 
 
-def policy_named(name: str | None) -> Policy:
+def policy_named(name: str | Policy | None) -> Policy:
+    """A callable stands for itself."""
+    if callable(name):
+        return name
     if name and name not in POLICIES:
         raise InputError(f"unknown policy '{name}'{suggestion(name, POLICIES) or '; choose ' + ', '.join(POLICIES)}")
     return POLICIES[name or DEFAULT_POLICY]

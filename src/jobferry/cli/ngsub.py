@@ -25,7 +25,7 @@ _VALUE_FLAGS = {
     ("-o", "-joblist"): ("joblist", "FILE", "append the jobs' ids to this file"),
     ("-t", "-timeout"): ("timeout", "SECONDS", "the deadline for each directory server (20)"),
     ("-d", "-debug"): ("debug", "LEVEL", "from -3 to 3; above 0, give every queue's verdict"),
-    ("-policy",): ("policy", "NAME", "ngsub (default), ngsub-literal, shortest-queue or random"),
+    ("-policy",): ("policy", "NAME", "ngsub (default), ngsub-literal, soonest, shortest-queue or random"),
     ("-seed",): ("seed", "N", "make the placement repeatable"),
     ("-subject",): ("subject", "DN", "your certificate's subject, if not that of your proxy"),
     ("-vo",): ("vo", "NAME", "your virtual organisation"),

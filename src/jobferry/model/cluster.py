@@ -37,6 +37,8 @@ class BatchJob(Struct, frozen=True, array_like=True, gc=False):
     elapsed_s: int | None = None
     mine: bool = False
     held: bool = False  # Waiting for something other than its turn.
+    batch_id: str | None = None  # Of the user's own waiting jobs: the number, which an array's members share.
+    starts_in_s: int | None = None  # Of those too: the scheduler's estimate, where it can be trusted.
 
 
 class Limits(Struct, frozen=True):
@@ -103,7 +105,7 @@ class Cluster(Struct, frozen=True):
     version: str | None = None
     queues: tuple[Queue, ...] = ()
     nodes: tuple[Node, ...] = ()
-    jobs: tuple[BatchJob, ...] | None = None
+    jobs: tuple[BatchJob, ...] | None = None  # Those that wait are in the scheduler's order, where it shows one.
     quotas: tuple[Quota, ...] = ()
     max_array: int | None = None
     host_names: tuple[str, ...] = ()

@@ -1,0 +1,75 @@
+"""Whether jobs that wait should go elsewhere."""
+
+import re
+
+from msgspec import Struct
+
+from jobferry.broker.backlog import SHARE_OF_LIMIT, UNKNOWN_RUN_S, Basis
+from jobferry.broker.candidate import Candidate
+from jobferry.model.job import Job
+
+MOST_MOVES = 4
+
+# A job that gives up its place in a queue must be expected to start in this part of the time, and that much sooner.
+_PART_OF_WAIT, _LEAST_GAIN_S = 0.5, 60
+# The same for the later jobs of a parcel that keeps its place.
+_PART_OF_BACKLOG, _LEAST_BACKLOG_GAIN_S = 0.9, 15
+# However near its turn seems, a job is expected to wait on for this part of what it has waited.
+_PART_OF_WAITED = 0.25
+
+
+class Waiting(Struct, frozen=True):
+    """`count` like jobs of one parcel that have not started, while `running` others of it run."""
+
+    job: Job
+    count: int
+    label: str  # Of the target where they wait.
+    token: str
+    batch_id: str | None
+    packed: bool
+    running: int
+    waited_s: float
+    moves: int  # How often they have been moved.
+    runtime_s: float | None  # As seen of the sweep's finished jobs.
+
+
+class Stay:
+    """What becomes of the waiting jobs if they stay where they are."""
+
+    def __init__(self, waiting: Waiting, here: Candidate, stuck: bool = False) -> None:
+        """A queue is `stuck` if it would not start them as things are."""
+        self._waiting, self._run_s = waiting, here.forecast.run_s
+        self.lanes = waiting.running or here.forecast.lanes
+        if waiting.running:
+            self._first_s = self._run_s / 2
+        elif stuck:
+            self._first_s = max(UNKNOWN_RUN_S, waiting.waited_s)
+        else:
+            self._first_s = max(_turn_s(waiting, here), _PART_OF_WAITED * waiting.waited_s)
+
+    def worth_moving(self, left: int, finish_s: float) -> int:
+        """How many of the last of the first `left` jobs had better end at `finish_s` elsewhere."""
+        start_s, caution = max(0, finish_s - self._run_s), 1 + self._waiting.moves
+        if self._first_s >= start_s / _PART_OF_WAIT + caution * _LEAST_GAIN_S:
+            return left
+        gain_s = start_s / _PART_OF_BACKLOG + caution * _LEAST_BACKLOG_GAIN_S
+        rounds = max(0 if self._waiting.running else 1, -int((self._first_s - gain_s) // self._run_s))
+        return max(0, left - rounds * self.lanes)
+
+
+def _turn_s(waiting: Waiting, here: Candidate) -> float:
+    """Until the parcel's first batch job starts."""
+    target = here.target
+    if (backlog := target.pool.backlog) is None:
+        return 0
+    # The picture has an array's bare number, where a receipt has 12[].server or 12.0.
+    batch_id = re.split(r"[.\[;]", waiting.batch_id or "")[0]
+    promised_s = min((job.starts_in_s or 0 for job in backlog.promised if job.batch_id == batch_id), default=None)
+    if promised_s is not None and backlog.basis is not Basis.JOBS:
+        return SHARE_OF_LIMIT * promised_s
+    if backlog.basis is not Basis.JOBS or (start_s := target.pool.as_pictured.starts.get(batch_id)) is None:
+        # Its place is not known. It joined the end of a queue that was probably much like this one.
+        start_s = max(0, (here.forecast.wait_s() or 0) - waiting.waited_s)
+    start_s = target.correction.applied(start_s)
+    # The scheduler reckons that every job uses all its time, so it errs on the late side.
+    return start_s if promised_s is None else min(start_s, promised_s)
