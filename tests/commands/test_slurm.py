@@ -28,8 +28,8 @@ def test_a_request_is_placed_as_specified_and_each_job_runs_once(user, bed):
     jobs = (f'(&(executable=run.sh)(inputfiles=(in in{n}))(outputfiles=(out ""))(jobname=j{n}))' for n in range(1, 9))
     user.write("request.xrsl", "+" + "\n".join(jobs))
 
-    assert {job["cluster"] for job in user.json("plan", "--seed", 1, "request.xrsl")} == {"picky"}
-    assert "picky/main refused: " in user("submit", "--seed", 1, "request.xrsl").stderr
+    assert {job["cluster"] for job in user.json("plan", "--policy", "ngsub", "--seed", 1, "request.xrsl")} == {"picky"}
+    assert "picky/main refused: " in user("submit", "--policy", "ngsub", "--seed", 1, "request.xrsl").stderr
 
     # Four take north's free CPUs. Its ratio, 0/4 and then 1/4, is below south's 1/2; at 2/4 the two tie,
     # and whichever loses the draw gets the last job.
