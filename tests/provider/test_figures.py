@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobferry.batch.base import Result
 from tests.recordings.replay import Replay
 
 NONE = 999999999
@@ -61,7 +62,7 @@ def test_condor_limits_come_from_flags(glue_ce):
 
 def test_condor_without_a_job_limit_allows_twice_its_slots(glue_ce):
     pool = Replay("condor")
-    pool.answers["condor_config_val MAX_JOBS_RUNNING"] = "2 * $(SOMETHING)\n"
+    pool.answers["condor_config_val MAX_JOBS_RUNNING"] = Result(1, stderr="Not defined: MAX_JOBS_RUNNING\n")
     assert glue_ce("-lrms", "condor", on=pool).figures("testpool", "MaxTotalJobs") == [24]
 
 
