@@ -103,7 +103,7 @@ def play(free: int, running: Sequence[Running], queue: Sequence[Queued]) -> Time
                     timeline.starts.setdefault(batch_id, now)
             else:
                 if not left:
-                    reserved_at, spare = _reservation(cpus, free, limits)
+                    reserved_at, spare = reservation(cpus, free, limits)
                 left.append(job)
         queue = left
         timeline.times.append(now)
@@ -119,7 +119,7 @@ def play(free: int, running: Sequence[Running], queue: Sequence[Queued]) -> Time
             free += cpus
 
 
-def _reservation(wanted: int, free: int, limits: list[tuple[float, int]]) -> tuple[float, int]:
+def reservation(wanted: int, free: int, limits: list[tuple[float, int]]) -> tuple[float, int]:
     """Schedulers plan by limits, as they do not know run times either."""
     at = 0.0
     for limit_s, cpus in limits:

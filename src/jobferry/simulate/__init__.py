@@ -1,0 +1,1 @@
+"""Replaying workload traces through the broker."""
