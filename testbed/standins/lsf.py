@@ -31,7 +31,7 @@ class OpenLava(StandIn):
         options = dict(pairs)
         if options["-q"] != self.QUEUE:
             raise CommandError(255, f"{options['-q']}: No such queue. Job not submitted.\n")
-        name, first, last = re.fullmatch(r"(.*?)(?:\[(\d+)-(\d+)\])?", options["-J"]).groups()
+        name, first, last, at_once = re.fullmatch(r"(.*?)(?:\[(\d+)-(\d+)\](?:%(\d+))?)?", options["-J"]).groups()
         if first == "0":
             raise CommandError(255, "Bad job name. Job not submitted.\n")
         tile = re.search(r"ptile=(\d+)", " ".join(call.command))
@@ -41,7 +41,7 @@ class OpenLava(StandIn):
         for index in range(int(first), int(last) + 1) if first else [None]:
             job = Job(number, name, index, self.QUEUE, slots, 60 * int(options.get("-W", 0)), call.stdin, call.folder)
             job.output = Path(call.folder, options["-o"].replace("%I", str(index or 0)))
-            job.environment = call.environment
+            job.environment, job.at_once = call.environment, int(at_once or 0)
             self.jobs.append(job)
         return f"Job <{number}> is submitted to queue <{self.QUEUE}>.\n"
 

@@ -35,11 +35,15 @@ class OpenPbs(StandIn):
         if options["-q"] != self.QUEUE:
             raise self.UNKNOWN_QUEUE
         resources = dict(part.split("=", 1) for flag, value in pairs if flag == "-l" for part in value.split(","))
+        if self.ARRAY_FLAG == "-J" and "select" in resources and (clash := {"mem", "ncpus"} & set(resources)):
+            refusal = f'qsub: "-lresource=" cannot be used with "select" or "place", resource is: {min(clash)}\n'
+            raise CommandError(219, refusal)
         walltime = [int(part) for part in resources.get("walltime", "1:0:0").split(":")]
         number = len({job.number for job in self.jobs})
         for index in self._indices(options):
             job = Job(number, options["-N"], index, self.QUEUE, self._slots(resources))
             job.limit_s = (walltime[0] * 60 + walltime[1]) * 60 + walltime[2]
+            job.at_once = int(options.get(self.ARRAY_FLAG, "").partition("%")[2] or 0)
             job.script = Path(call.folder, scripts[0]).read_text()
             job.output = Path(call.folder, self._output_name(options["-o"], index))
             self.jobs.append(job)
@@ -84,7 +88,7 @@ class OpenPbs(StandIn):
     def _indices(self, options: dict[str, str]) -> list[int | None]:
         if self.ARRAY_FLAG not in options:
             return [None]
-        first, last = map(int, options[self.ARRAY_FLAG].split("-"))
+        first, last = map(int, options[self.ARRAY_FLAG].partition("%")[0].split("-"))
         if self.ARRAY_FLAG == "-J" and options.get("-r") == "n":
             raise CommandError(2, "qsub:  cannot submit non-rerunable Array Job\n")
         if last - first >= 10:
@@ -136,7 +140,8 @@ class OpenPbs(StandIn):
 
     def _variables(self, job: Job) -> dict[str, str]:
         self._spooled(job, "nodes").write_text("".join(f"{host}\n" for host in job.slots))
-        variables = {"PBS_NODEFILE": str(self._spooled(job, "nodes")), "OMP_NUM_THREADS": str(len(job.slots))}
+        variables = {"PBS_JOBID": self._id(job), "PBS_JOBNAME": job.name}
+        variables |= {"PBS_NODEFILE": str(self._spooled(job, "nodes")), "OMP_NUM_THREADS": str(len(job.slots))}
         return variables | ({} if job.index is None else {self.INDEX_VARIABLE: str(job.index)})
 
     def _deliver(self, job: Job, printed: str) -> None:

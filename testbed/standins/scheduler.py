@@ -59,6 +59,7 @@ class Job:
     folder: str = "/"
     output: Path | None = None
     environment: dict[str, str] = field(default_factory=dict)
+    at_once: int = 0  # Of its array; 0 is no limit.
     process: subprocess.Popen | None = None
     started_at: float | None = None
     stopped_at: float | None = None
@@ -144,6 +145,8 @@ class StandIn(PrivateServer):
                 self._launch(job)
 
     def _place(self, job: Job) -> bool:
+        if 0 < job.at_once <= sum(other.running for other in self.jobs if other.number == job.number):
+            return False
         for hosts in (self.HOSTS, self.HOSTS[::-1]):
             slots = [hosts[self.HOSTS.index(host)] for host in job.slots]
             if all(self.used_cpus(host) + slots.count(host) <= self.CPUS_PER_HOST for host in hosts):

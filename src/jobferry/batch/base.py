@@ -1,7 +1,7 @@
-"""What a batch system's subpackage provides: a `survey` module, and a `control` module to run jobs."""
+"""What a batch system's subpackage provides: the modules `survey`, `control` and `script`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Protocol
 
@@ -132,6 +132,11 @@ def note(observations: Observations, job_name: str, index: int, observation: Obs
         observations.setdefault(token[1], {})[index] = observation
     elif observation.phase is not Phase.ENDED:
         observations.setdefault(observation.batch_id, {})[index] = observation
+
+
+def log_reader(*endings: tuple[re.Pattern[str], Ending]) -> Callable[[str], Ending | None]:
+    """A control's `ending_in_log`. The first pattern that the log has decides."""
+    return lambda log: next((ending for pattern, ending in endings if pattern.search(log)), None)
 
 
 class Control(Protocol):

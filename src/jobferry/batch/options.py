@@ -4,8 +4,11 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from msgspec import structs
+
 from jobferry.batch.base import Request
-from jobferry.model.job import Wishes
+from jobferry.model.job import Resources, Wishes
+from jobferry.model.script import Topic
 
 Option = tuple[str, ...]
 """A flag, and its value if it has one."""
@@ -62,3 +65,16 @@ def unsent_mail(system: str, wishes: Wishes, known_flags: Collection[str]) -> li
     if len({notice.flags for notice in wishes.notices}) > 1:
         notes.append(f"notify: {system} mails every address at each of the events")
     return notes
+
+
+def throttle(request: Request) -> str:
+    """What follows an array's range."""
+    limit = request.wishes.throttle
+    return f"%{limit}" if limit and limit < request.count else ""
+
+
+def undirected(request: Request) -> Resources:
+    """Without the memory and GPUs that a script's directives ask for themselves."""
+    resources, directed = request.resources, request.wishes.directed
+    memory_mb = None if Topic.MEMORY in directed else resources.memory_mb
+    return structs.replace(resources, memory_mb=memory_mb, gpus=0 if Topic.GPUS in directed else resources.gpus)

@@ -1,9 +1,12 @@
 """The batch systems. Each name is a subpackage, imported when first used."""
 
 from importlib import import_module
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from jobferry.batch.base import Control, Surveyor
+
+if TYPE_CHECKING:
+    from jobferry.batch.scripts import ScriptReader
 
 
 class Marks(NamedTuple):
@@ -29,3 +32,7 @@ def surveyor(system: str) -> Surveyor:
 
 def control(system: str) -> Control:
     return cast(Control, import_module(f"jobferry.batch.{system}.control"))
+
+
+def script_reader(system: str) -> "ScriptReader":
+    return cast("ScriptReader", import_module(f"jobferry.batch.{system}.script"))

@@ -40,6 +40,13 @@ def _cluster(condition: Condition, target: Target) -> Rejection | None:
     return Rejection(Reason.CLUSTER, f"does not meet cluster {condition.operator} {condition.value}")
 
 
+def _system(condition: Condition, target: Target) -> Rejection | None:
+    if _agrees(condition, condition.value == target.cluster.system):
+        return None
+    # It counts as a cluster that was not asked for, so a queue of the right system is always the nearer miss.
+    return Rejection(Reason.CLUSTER, f"runs {target.cluster.system}, and the script is for {condition.value}")
+
+
 def _queue(condition: Condition, target: Target) -> Rejection | None:
     if _agrees(condition, condition.value in (target.queue.name, target.label)):
         return None
@@ -96,6 +103,7 @@ def _listed(reason: Reason, attribute: str) -> Callable[[Condition, Target], Rej
 _CHECKS = {
     Attribute.CLUSTER_NAME: _cluster,
     Attribute.CLUSTER: _cluster,
+    Attribute.SYSTEM: _system,
     Attribute.QUEUE: _queue,
     Attribute.DISK: _disk,
     Attribute.ARCHITECTURE: _architecture,

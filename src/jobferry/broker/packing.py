@@ -35,7 +35,8 @@ class Layout(Struct, frozen=True):
 
 def packable(job: Job) -> bool:
     """MPI jobs, and others that want a batch job to themselves, are not."""
-    return not (job.resources.task_count > 1 or job.resources.exclusive or job.wishes.notices or job.checkpoint)
+    alone = job.resources.exclusive or job.wishes.notices or job.checkpoint or job.script
+    return not (job.resources.task_count > 1 or alone)
 
 
 def packs(job: Job, candidate: Candidate, count: int, observed_s: float | None) -> bool:

@@ -26,6 +26,17 @@ def _source(entry: Input) -> str:
     return f"rc:{entry.location}" if entry.source is Source.CATALOGUE else entry.location
 
 
+def _streams(job: Job) -> dict[str, str | None]:
+    if not (script := job.script):
+        return {"stdin": job.streams.stdin, "stdout": job.streams.stdout, "stderr": job.streams.stderr}
+    stdout, stderr = (stream.path if stream else None for stream in (script.stdout, script.stderr))
+    return {"stdin": job.streams.stdin or script.stdin, "stdout": stdout, "stderr": stdout if script.joined else stderr}
+
+
+def _variables(job: Job) -> dict[str, str]:
+    return dict((*(job.script.variables if job.script else ()), *job.environment))
+
+
 def description_json(job: Job) -> dict[str, object]:
     resources = (job := as_shown(job)).resources
     return {
@@ -39,10 +50,10 @@ def description_json(job: Job) -> dict[str, object]:
         "outputs": None
         if job.outputs is None
         else [{"name": o.name, "url": o.url, "keep": o.keep} for o in job.outputs],
-        "stdin": job.streams.stdin,
-        "stdout": job.streams.stdout,
-        "stderr": job.streams.stderr,
-        "env": dict(job.environment),
+        **_streams(job),
+        "env": _variables(job),
+        "system": job.script and job.script.system,
+        "directives": job.wishes.directives,
         "chdir": job.chdir,
         "retries": job.retries,
         "grid_only": [name for name, _ in job.grid_attributes],
@@ -68,11 +79,12 @@ def _facts(job: Job) -> dict[str, object]:
         ],
         "exclusive": resources.exclusive and "yes",
         "requires": [str(requirement) for requirement in job.requires],
-        "folder": job.chdir,
+        "folder": job.chdir or (job.script and (job.script.folder or job.script.home)),
         "inputs": [f"{entry.name} from {_source(entry)}" for entry in job.inputs],
         "outputs": "all that the job makes" if job.outputs is None else outputs,
-        **{stream: getattr(job.streams, stream) for stream in ("stdin", "stdout", "stderr")},
-        "env": [f"{name}={value}" for name, value in job.environment],
+        **_streams(job),
+        "env": [f"{name}={value}" for name, value in _variables(job).items()],
+        "at once": wishes.throttle or (job.script and job.script.at_once),
         "kept": [f"{output.name} as rc:{output.keep}" for output in job.outputs or () if output.keep],
         "checkpoint": job.checkpoint,
         "retries": job.retries,

@@ -33,8 +33,9 @@ _FLAGS = {
     "--retries": ("N", "Times to run a failing command again."),
     "--cluster": ("NAME", "Use only this cluster."),
     "--queue": ("NAME", "Use only this queue."),
+    "--system": ("NAME", "Read a script as one for slurm, pbs, lsf or condor."),
     "--directive": ("OPTION", "An extra option for the batch system."),
-    "--policy": ("NAME", "ngsub (default), ngsub-literal, shortest-queue or random."),
+    "--policy": ("NAME", "soonest (default), ngsub, ngsub-literal, shortest-queue or random."),
     "--giis": ("URL", "Find the clusters through this index; the first that answers is used."),
     "--subject": ("DN", "Your certificate's subject, for directories. By default your proxy's."),
     "--vo": ("NAME", "Your virtual organisation, for directories."),
@@ -70,6 +71,8 @@ def job_command(function: Callable[..., None]) -> click.Command:
     function = json_option(function)
     help_text = "Go on with a sweep even if its first jobs all fail."
     function = click.option("--keep-going", is_flag=True, default=None, help=help_text)(function)
+    help_text = "Use any queue, whichever the file names."
+    function = click.option("--any-queue", is_flag=True, default=None, help=help_text)(function)
     for flag, (metavar, text) in reversed(_FLAGS.items()):
         key = _REPEATABLE.get(flag)
         help_text = f"{text} Repeatable." if key else text

@@ -34,7 +34,8 @@ def _summary(submitted: "Submitted", bunches: "list[Bunch]") -> str:
 def submit(as_json: bool, **arguments: Any) -> None:
     """Place jobs and send them.
 
-    FILES are xRSL or TOML; flags override them. If some job fits nowhere, nothing is sent.
+    FILES are xRSL, TOML, or Slurm, PBS, LSF or HTCondor scripts; flags override them.
+    If some job fits nowhere, nothing is sent.
     """
     from jobferry.cli.reports import tell_troubles
     from jobferry.dispatch import submitting

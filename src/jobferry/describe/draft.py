@@ -23,6 +23,7 @@ from jobferry.model.job import (
     Wishes,
 )
 from jobferry.model.patterns import within
+from jobferry.model.script import Script, Topic
 from jobferry.model.sweep import Axis
 
 LONGEST_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit.
@@ -35,6 +36,11 @@ class Draft(Struct):
     default_name: str | None = None
     name: str | None = None
     command: tuple[str, ...] | None = None
+    script: Script | None = None
+    system: str | None = None  # Whose directives to read.
+    members: Axis | None = None  # Of a script's own array.
+    throttle: int | None = None
+    directed: tuple[Topic, ...] = ()
     cpus: int | None = None
     nodes: int | None = None
     tasks: int | None = None
@@ -49,6 +55,7 @@ class Draft(Struct):
     exclusive: bool | None = None
     clusters: list[str] | None = None
     queues: list[str] | None = None
+    any_queue: bool | None = None
     requires: tuple[Requirement, ...] = ()
     inputs: tuple[Input, ...] = ()
     implied_inputs: tuple[Input, ...] = ()  # Sent unless an input has the name already.
@@ -98,7 +105,10 @@ def overlay(base: Draft, top: Draft) -> Draft:
     replaced = {entry.name for entry in top.inputs}
     changes["inputs"] = (*(entry for entry in base.inputs if entry.name not in replaced), *top.inputs)
     lifted = {Attribute.CLUSTER} if top.clusters else set()
-    if top.queues:
+    if base.script and top.command:
+        changes["command"] = (*(base.command or ()), *top.command)  # As in `sbatch job.sh ARGUMENT`.
+    if top.queues or top.any_queue:
+        changes["queues"] = top.queues
         lifted.add(Attribute.QUEUE)
     changes["requires"] = _without(base.requires, lifted) + top.requires
     return structs.replace(base, **changes)
@@ -118,11 +128,11 @@ def _without(requirements: tuple[Requirement, ...], lifted: set[Attribute]) -> t
 
 def axes_of(draft: Draft, flags: Draft) -> list[Axis]:
     """A flag's parameter replaces the file's of that name."""
-    if not (draft.each or draft.table or flags.each or flags.table):
+    if not (draft.members or draft.each or draft.table or flags.each or flags.table):
         return []
     replaced = {axis.names for axis in flags.each}
-    table = flags.table or draft.table
-    return [*([table] if table else []), *(axis for axis in draft.each if axis.names not in replaced), *flags.each]
+    tables = [axis for axis in (draft.members, flags.table or draft.table) if axis]
+    return [*tables, *(axis for axis in draft.each if axis.names not in replaced), *flags.each]
 
 
 def finish(draft: Draft, flags: Draft) -> Job:
@@ -152,7 +162,7 @@ def _job(draft: Draft) -> Job:
             *_one_of(Attribute.QUEUE, draft.queues),
             *draft.requires,
         ),
-        wishes=Wishes(draft.priority, draft.start_at, draft.notices, draft.directives),
+        wishes=Wishes(draft.priority, draft.start_at, draft.notices, draft.directives, draft.directed, draft.throttle),
         inputs=_inputs(draft),
         excludes=draft.excludes,
         outputs=_outputs(draft),
@@ -165,6 +175,7 @@ def _job(draft: Draft) -> Job:
         log_folder=draft.log_folder,
         dry_run=bool(draft.dry_run),
         grid_attributes=draft.grid_attributes,
+        script=draft.script,
         origin=draft.origin,
     )
 

@@ -39,7 +39,7 @@ def entry_name(written: str) -> str:
 
 def input_from(location: str, base: Path, name: str | None = None, origin: str = "", executable: bool = False) -> Input:
     """Without `name`, a relative path keeps its whole name and anything else its last part."""
-    written = (location, str(base), name) if "{" in location + (name or "") else None
+    written = (location, str(base), name) if re.search("[{\0]", location + (name or "")) else None
     inner, place, source = _resolve(location, str(base), name)
     return Input(inner, place, source, executable, origin, written)
 

@@ -144,6 +144,14 @@ def _seed(value: object) -> int:
     return int(str(value))
 
 
+def _system(value: object) -> str:
+    from jobferry.batch.table import SYSTEMS
+
+    if (name := values.word(value).lower()) not in SYSTEMS:
+        raise ValueError(f"'{value}' is not one of {', '.join(SYSTEMS)}")
+    return name
+
+
 OPTIONS: dict[str, Reader] = {
     "name": _plain("name", lambda value: values.scalar(value) or None),
     "command": _command,
@@ -175,6 +183,7 @@ OPTIONS: dict[str, Reader] = {
     "vo": _plain("vo", values.word),
     "seed": _plain("seed", _seed),
 }
+_FLAGS_ONLY: dict[str, Reader] = {"any_queue": _plain("any_queue", _switch), "system": _plain("system", _system)}
 _FLAG_NAMES = {"inputs": "--input", "outputs": "--output", "directives": "--directive", "command": "the command"}
 
 
@@ -185,7 +194,7 @@ def read_flags(given: Mapping[str, object], base: Path) -> Draft:
         if value not in (None, ()):
             flag = _FLAG_NAMES.get(key, f"--{key}")
             try:
-                OPTIONS[key](draft, value, Context(base, lambda _, flag=flag: flag))  # type: ignore[misc]
+                (OPTIONS | _FLAGS_ONLY)[key](draft, value, Context(base, lambda _, flag=flag: flag))  # type: ignore[misc]
             except ValueError as error:
                 raise InputError(str(error), flag) from None
     return draft

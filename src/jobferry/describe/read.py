@@ -50,7 +50,7 @@ def describe(files: Sequence[Path], flags: Mapping[str, object], base: Path | No
     if not files and not overrides.command:
         raise InputError("give a job file, or a command after --")
     notes: list[str] = []
-    drafts = [draft for path in files for draft in _read_file(path, base, notes)] if files else [Draft()]
+    drafts = [draft for path in files for draft in _read_file(path, base, overrides, notes)] if files else [Draft()]
     description = description_of(drafts, overrides, base, notes)
     if not files:
         notes += _files_left_behind(next(description.distinct_jobs()), base)
@@ -81,19 +81,25 @@ def description_of(drafts: Sequence[Draft], overrides: Draft, base: Path, notes:
     )
 
 
-def _read_file(path: Path, base: Path, notes: list[str]) -> list[Draft]:
+def _read_file(path: Path, base: Path, flags: Draft, notes: list[str]) -> list[Draft]:
     if not os.path.lexists(path):
         raise InputError("no such job file; to run a command, put -- before it", str(path))
     text = read_text(path)
     if not text.strip():
         raise InputError("is empty", str(path))
     suffix = path.suffix.lower()
+    if suffix not in (".xrsl", ".rsl", ".toml"):
+        from jobferry.describe.scripts import read_script, system_of
+
+        if system := flags.system or system_of(text, path, notes):
+            return read_script(system, path, base, flags, notes)
     if suffix in (".xrsl", ".rsl") or (suffix != ".toml" and re.match(r"\s*[&|+(]", text)):
         from jobferry.describe.xrsl.jobs import read_xrsl
 
         return read_xrsl(text, str(path), base, notes)
     if suffix != ".toml" and (text.startswith("#!") or suffix in (".sh", ".py")):
-        raise InputError(f"is a script, not a job file; to run it, write: -- ./{path.name}", str(path))
+        cause = "is a script with no #SBATCH, #PBS or #BSUB line, not a job file"
+        raise InputError(f"{cause}; to run it, write: -- ./{path.name}", str(path))
     from jobferry.describe.toml import read_toml
 
     return [read_toml(text, path)]

@@ -12,6 +12,7 @@ from jobferry.describe.draft import distinct_inputs
 from jobferry.describe.quoting import Quoting, quoting_of
 from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import Input, Job, Output, Streams
+from jobferry.model.script import JOB_NAME, spelt_out
 from jobferry.model.sweep import Axis, Sweep, fill, slot, slots_in
 
 _SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
@@ -81,15 +82,21 @@ class _Templating:
             return entry
         location, base, name = entry.written
         written = (self.name(location), base, self.optional(name))
-        if written == entry.written:
+        if written == entry.written and "\0" not in location + (name or ""):
             return structs.replace(entry, written=None)
         return structs.replace(entry, written=written)
 
     def form(self, job: Job) -> Job:
         self.in_scripts = set()
         script = _script_position(job.command)
+        # Braces in a submit file's arguments are the program's own.
         command = tuple(
-            self.script(word) if at == script else self.argument(word) for at, word in enumerate(job.command)
+            word
+            if job.script and job.script.text is None
+            else self.script(word)
+            if at == script
+            else self.argument(word)
+            for at, word in enumerate(job.command)
         )
         environment = [(name, self.argument(value)) for name, value in job.environment]
         environment += [(_VARIABLE.format(position + 1), slot(position)) for position in sorted(self.in_scripts)]
@@ -214,12 +221,16 @@ def _filled(job: Job, values: Sequence[str]) -> Job:
         command=tuple(fill(word, values) for word in job.command),
         environment=tuple((name, fill(value, values)) for name, value in job.environment),
         inputs=inputs,
+        script=job.script and job.script.with_texts(lambda text: fill(text, values)),
         alternatives=tuple(_filled(form, values) for form in job.alternatives),
     )
 
 
 def as_shown(job: Job) -> Job:
     """For reading only: a plain value is written into its script, in place of the variable that carries it."""
+    if job.script:
+        script = job.script.with_texts(lambda text: spelt_out(text.replace(JOB_NAME, job.name)))
+        job = structs.replace(job, command=tuple(map(spelt_out, job.command)), script=script)
     if not job.environment and not job.alternatives:
         return job
     command, environment = job.command, []

@@ -38,10 +38,18 @@ def pin_folders(workspace: Workspace, jobs: Sequence[Job]) -> list[Job]:
 
 
 def _home_of(workspace: Workspace, job: Job) -> str:
-    named = {c.value for c in conditions_in(job.requires) if c.attribute is Attribute.CLUSTER_NAME}
-    with_folders = {name: settings for name, settings in workspace.configured.items() if not settings.url}
+    named = clusters_named_by(job)
+    with_folders = {
+        name: settings
+        for name, settings in workspace.configured.items()
+        if not settings.url and (not job.script or settings.system == job.script.system)
+    }
     here = {name for name, settings in with_folders.items() if not settings.ssh}
     choices = {job.only_on} if job.only_on else named or here or set(with_folders) or {LOCAL}
     if len(choices) > 1:
         raise InputError(f"chdir: say whose folder it is, as in {min(choices)}:{job.chdir}", job.origin)
     return choices.pop()
+
+
+def clusters_named_by(job: Job) -> set[str]:
+    return {c.value for c in conditions_in(job.requires) if c.attribute is Attribute.CLUSTER_NAME}

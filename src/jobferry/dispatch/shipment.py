@@ -20,7 +20,9 @@ from jobferry.dispatch.polling import handle_of
 from jobferry.dispatch.staging import Staging
 from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission
+from jobferry.model.cluster import Cluster
 from jobferry.model.errors import ClusterError
+from jobferry.model.job import Resources
 from jobferry.model.replicas import Catalogue
 from jobferry.model.sweep import fill
 from jobferry.model.tokens import new_token
@@ -48,6 +50,15 @@ def label_for(members: Sequence[Member]) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", shared)[:40].strip("_-") or "job"
 
 
+def largest_array(cluster: Cluster) -> int:
+    return LARGEST_ARRAY if cluster.max_array is None else max(1, min(cluster.max_array, LARGEST_ARRAY))
+
+
+def _resources_of(member: Member) -> Resources:
+    """A script has only the time limit that it states: none is inferred from its CPU time."""
+    return member.form.resources if member.form.script else member.candidate.resources
+
+
 def one_by_one(member: Member) -> Iterator[Member]:
     return (Member(member.group, [number], member.placement) for number in member.numbers)
 
@@ -69,8 +80,7 @@ class Carrier:
         self._staging = Staging(cache, snapshots, catalogue, survey.cluster)
         self._folder = f"{survey.workdir}/{submission.token}"
         self._dialect = survey.cluster.flavour, survey.cluster.version
-        most = survey.cluster.max_array
-        self.largest_array = LARGEST_ARRAY if most is None else max(1, min(most, LARGEST_ARRAY))
+        self.largest_array = largest_array(survey.cluster)
 
     @property
     def sent_bytes(self) -> int | None:
@@ -83,7 +93,11 @@ class Carrier:
         for member in members:
             candidate, wishes = member.candidate, member.form.wishes
             key = (candidate.target, candidate.resources, candidate.environments, wishes)
-            alike.setdefault(key, []).extend(one_by_one(member))
+            sweep = member.group.sweep
+            for ticket in one_by_one(member):
+                # A script names its files after its batch job, so it shares one only with its own array.
+                own = (sweep.first, sweep.array_of(ticket.numbers[0])) if member.form.script else None
+                alike.setdefault((key, own), []).append(ticket)
         for tickets in alike.values():
             size = 1 if tickets[0].form.wishes.notices else self.largest_array  # An array gets one mail for all.
             for start in range(0, len(tickets), size):
@@ -141,7 +155,9 @@ class Carrier:
             settings.budget_s, settings.patience = layout.budget_s or 0, load.patience
         archive.file("runner.sh", script("runner.sh"))
         archive.file("parcel.sh", spec.parcel_script(settings))
-        if setup := spec.setup_script(self.site.settings, first.candidate.environments):
+        if (own := first.form.script) and own.text is not None:
+            archive.file(spec.SCRIPT_FILE, own.text)
+        if setup := spec.setup_script(self.site.settings, first.candidate.environments, bool(own and own.login)):
             archive.file("setup.sh", setup)
         shared: dict[Hashable, str] = {}
         for number, ticket in enumerate(load.tickets):
@@ -149,7 +165,7 @@ class Carrier:
             archive.file(f"tickets/{number}", b"")
 
     def _spec(self, ticket: Member, shared: dict[Hashable, str]) -> Iterator[str]:
-        sweep, resources = ticket.group.sweep, ticket.candidate.resources
+        sweep, resources = ticket.group.sweep, _resources_of(ticket)
         if not sweep.uniform:
             for (number,), form in ticket.forms():
                 yield spec.definitions(self._submission.id, form, resources, self._staging.steps(form))
@@ -184,7 +200,7 @@ class Carrier:
         # As a delay, since the cluster's clock and time zone may differ from ours.
         delay_s = max(0, math.ceil(wishes.start_at - time.time())) if wishes.start_at else 0
         wishes = structs.replace(wishes, directives=(*self.site.settings.directives, *wishes.directives))
-        resources = load.layout.resources if load.layout else member.candidate.resources
+        resources = load.layout.resources if load.layout else _resources_of(member)
         request = Request(
             handle_of(parcel), parcel.queue, parcel.batch_jobs, resources, wishes, delay_s, *self._dialect
         )

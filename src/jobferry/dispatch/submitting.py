@@ -1,6 +1,7 @@
 """Planning and submitting new jobs, and sending those that were held."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct, structs
@@ -14,8 +15,10 @@ from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import health_of
 from jobferry.dispatch.in_place import pin_folders
 from jobferry.dispatch.planning import Planner, check_names, unhonoured
+from jobferry.dispatch.scripts import place_scripts, tell_of_scripts
+from jobferry.dispatch.throttling import throttled
 from jobferry.dispatch.workspace import Workspace
-from jobferry.journal.jobs import load_held
+from jobferry.journal.jobs import Held, Span, load_held, load_jobs
 from jobferry.journal.submissions import Submission, add_submission, load_snapshots
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import NoPlaceError
@@ -49,18 +52,30 @@ def _plan(
     check_names(workspace, jobs, picture is None and not description.search.indexes)
     for note in description.notes:
         workspace.tell(note)
-    if picture is None and any(form.chdir for sweep in sweeps for form in sweep.job.forms):
-        templates = pin_folders(workspace, [sweep.job for sweep in sweeps])
+    if picture is None and any(form.chdir or form.script for sweep in sweeps for form in sweep.job.forms):
+        pinned = pin_folders(workspace, [sweep.job for sweep in sweeps])
+        templates = place_scripts(workspace, pinned, Path.cwd())
         sweeps = [structs.replace(sweep, job=job) for sweep, job in zip(sweeps, templates, strict=True)]
         jobs = list(structs.replace(description, sweeps=sweeps).distinct_jobs())
     snapshots = freeze(jobs, workspace.tell, copy) if picture is None else Snapshots([])
     planner = Planner(workspace, jobs, description.policy, description.seed, description.search, snapshots, picture)
     planned = []
     for sweep, held in zip(sweeps, as_new(sweeps), strict=True):
+        verdicts_of, members = {}, []
         for group in planner.grouping.groups(sweep, held):
-            verdicts = planner.broker.verdicts(group.job, None, group.uploads) if explain else None
-            planned += [Planned(member, verdicts) for member in place_group(group, planner.broker)]
+            verdicts_of[group] = planner.broker.verdicts(group.job, None, group.uploads) if explain else None
+            members += place_group(group, planner.broker)
+        planned += [Planned(m, verdicts_of[m.group]) for m in throttled(members, planner.broker, lambda _: False)]
+    tell_of_scripts(workspace, (entry.member for entry in planned))
     return sweeps, planner, planned
+
+
+class _ThrottledHandover(Handover):
+    def place(self, held: Iterable[Held]) -> list[Member]:
+        def is_out(sweep: Sweep) -> bool:
+            return any(record.live for record in load_jobs(self._journal, Span(self._submission.id, sweep.numbers)))
+
+        return throttled(super().place(held), self._broker, is_out)
 
 
 def plan(
@@ -124,7 +139,7 @@ def submit(workspace: Workspace, description: Description, in_order: bool = Fals
         submission = add_submission(journal, new_token(), sweeps, planner.snapshots.encode(), choices)
     try:
         with journal.handing_over(submission.id):
-            handover = Handover(workspace, submission, planner, health_of(workspace, submission.id), in_order)
+            handover = _ThrottledHandover(workspace, submission, planner, health_of(workspace, submission.id), in_order)
             handover.run([entry.member for entry in planned])
     except KeyboardInterrupt:
         workspace.tell(f"Submission {submission.id} is recorded. `jobferry wait {submission.id}` sends the rest.")
@@ -144,5 +159,5 @@ def send_held(workspace: Workspace, submission: Submission) -> None:
             snapshots = Snapshots.decode(load_snapshots(journal, submission.id))
             search = msgspec.json.decode(submission.search, type=Search)
             planner = Planner(workspace, jobs, submission.policy, submission.seed, search, snapshots)
-            handover = Handover(workspace, submission, planner, health)
+            handover = _ThrottledHandover(workspace, submission, planner, health)
             handover.run(handover.place(held))

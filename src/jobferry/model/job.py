@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from jobferry.model.script import Script, Topic
+
 CLOCK_BENCHMARK = "clock_mhz"
 DEFAULT_RERUNS = 3
 NEUTRAL_PRIORITY = 50
@@ -51,6 +53,7 @@ class Attribute(StrEnum):
 
     CLUSTER_NAME = "cluster name"
     CLUSTER = "cluster"  # Matches any part of a host name, as xRSL does.
+    SYSTEM = "batch system"
     QUEUE = "queue"
     DISK = "disk"
     ARCHITECTURE = "architecture"
@@ -132,6 +135,8 @@ class Wishes(Struct, frozen=True, omit_defaults=True):
     start_at: float | None = None
     notices: tuple[Notice, ...] = ()
     directives: tuple[str, ...] = ()
+    directed: tuple[Topic, ...] = ()  # The directives ask for these in full, so jobferry adds no request of its own.
+    throttle: int | None = None  # The most members of its array that may run at once.
 
 
 class Streams(Struct, frozen=True, omit_defaults=True):
@@ -161,6 +166,7 @@ class Job(Struct, frozen=True, omit_defaults=True):
     log_folder: str | None = None
     dry_run: bool = False
     grid_attributes: tuple[tuple[str, str], ...] = ()  # Only a grid service could act on these.
+    script: Script | None = None
     origin: str = ""
     alternatives: tuple["Job", ...] = ()  # Other forms, tried in order where this one does not fit.
     only_on: str | None = None  # Set on a form that replaces the others on one cluster.

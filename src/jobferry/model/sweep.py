@@ -67,6 +67,10 @@ class Sweep(Struct, frozen=True):
             columns += [[column[position] for position in positions] for column in axis.columns]
         return zip(*columns, strict=True) if columns else iter([()] * len(numbers))
 
+    def array_of(self, number: int) -> int:
+        """The same for the jobs that one `sbatch` of its script would have made."""
+        return (number - self.first) % (self.count // (self.job.script.members if self.job.script else self.count))
+
     def name_of(self, number: int) -> str:
         return fill(self.job.name, self.values(number)) if "\0" in self.job.name else self.job.name
 

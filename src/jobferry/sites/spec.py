@@ -7,8 +7,11 @@ from shlex import join, quote
 from msgspec import Struct
 
 from jobferry.model.job import Job, Output, Resources
+from jobferry.model.script import LATE, Script
 from jobferry.model.sweep import fill, slots_in
 from jobferry.sites.settings import ClusterSettings
+
+SCRIPT_FILE = "script"  # In the parcel's folder.
 
 _QUICK_TICK_S, _SLOW_TICK_S = 1, 10
 _CPU_LIMIT_GRACE_S = 5
@@ -45,11 +48,11 @@ def parcel_script(settings: RunnerSettings) -> str:
     )
 
 
-def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]]) -> str | None:
+def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]], login: bool = False) -> str | None:
     """None where the job can inherit all it needs from the submitting shell."""
     parts = [((), settings.setup)] if settings.setup else []
     steps = [*parts, *((arguments, settings.environments.get(name, "")) for name, *arguments in environments)]
-    if not steps and not settings.ssh:
+    if not steps and not settings.ssh and not login:
         return None
     lines = [f"PATH=$PATH:{quote(settings.bin_path)}"] if settings.bin_path else []
     for arguments, text in steps:
@@ -68,13 +71,14 @@ def definitions(submission: int, job: Job, resources: Resources, staged: Mapping
             f"jf_tasks={resources.task_count}",
             _function("jf_stage_in", stage_in),
             _function("jf_launch", "\n".join(_launch(submission, job, resources))),
+            _function("jf_conclude", "\n".join(_send_home(job.script))),
             _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or (), count()))),
             "",
         ]
     )
     # Quoting has put each slot inside single quotes.
     arguments = [f"'\"${{{position + 2}}}\"'" for position in range(max(slots_in(text), default=-1) + 1)]
-    return fill(text, arguments)
+    return LATE.sub("'\"\\1\"'", fill(text, arguments))
 
 
 def folders_line(numbers: Iterable[int]) -> str:
@@ -118,14 +122,57 @@ def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
         "JOBFERRY_CPUS": resources.cpus,
         "JOBFERRY_TASKS": resources.task_count,
     }
-    yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
+    if not job.script:
+        yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
     yield f'export JOBFERRY_JOB="{submission}.$1" JOBFERRY_INDEX="$1"'
     yield 'export JOBFERRY_NODES="$jf_nodes" JOBFERRY_HOSTFILE="$jf_lane.hosts"'
-    yield join(["export", *(f"{name}={value}" for name, value in (*ours.items(), *job.environment))])
+    yield _export([*ours.items(), *job.environment])
+    if job.script:
+        yield from _enter_script(job, job.script, resources)
     program, *arguments = job.command
     if not program.startswith(("/", "./")) and any(entry.name == program for entry in job.inputs):
         program = f"./{program}"
-    yield 'exec ${jf_apart:+"$jf_apart"} ' + join([program, *arguments])
+    words = [quote(word) for word in (program, *arguments)]
+    if job.script and job.script.text is not None:
+        words[job.script.position] = f'"$jf_parcel/{SCRIPT_FILE}"'
+    yield 'exec ${jf_apart:+"$jf_apart"} ' + " ".join(words)
+
+
+def _export(variables: Iterable[tuple[str, object]]) -> str:
+    return join(["export", *(f"{name}={value}" for name, value in variables)])
+
+
+def _enter_script(job: Job, script: Script, resources: Resources) -> Iterator[str]:
+    """The names of its files may use its variables. A variable that a flag sets wins."""
+    yield f"jf_start=$PWD && {_export([('JOBFERRY_NAME', job.name)])}"
+    yield script.prelude
+    if variables := [*script.variables, *job.environment]:
+        yield _export(variables)
+    for folder in filter(None, (job.chdir and script.home, script.folder)):
+        yield join(["jf_enter", folder])
+    if script.stdin and not job.streams.stdin:
+        yield f"exec <{quote(script.stdin)}"
+    for stream, diversion in (("stdout", script.stdout), ("stderr", script.stderr)):
+        if diversion:
+            mode = "append" if diversion.append else "replace"
+            yield f"jf_divert {stream} {mode} {_home(script)} {join([diversion.path, diversion.in_folder])}"
+    if script.joined:
+        yield "exec 2>&1"
+    if script.warning and resources.walltime_s:
+        yield join(["jf_warn", script.warning[0], str(resources.walltime_s - script.warning[1])])
+
+
+def _home(script: Script) -> str:
+    return f'"$(jf_path {join([script.submitted_in, script.home])})"' if script.submitted_in else '"$PWD"'
+
+
+def _send_home(script: Script | None) -> Iterator[str]:
+    if script and script.submitted_in:
+        yield script.prelude
+        if script.returns_all:
+            yield f"jf_return_new {_home(script)} {join(name for name, _ in script.returns)}"
+        for name, target in script.returns:
+            yield f"jf_return {_home(script)} {join([name, target])}"
 
 
 def _stage_out(output: Output, position: int) -> str:

@@ -5,10 +5,22 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from jobferry.batch import launching
 from jobferry.batch.base import Access, Command, Request
-from jobferry.batch.options import Option, directives_of, mail_addresses, mail_flags, split_directive, words
+from jobferry.batch.options import (
+    Option,
+    directives_of,
+    mail_addresses,
+    mail_flags,
+    split_directive,
+    throttle,
+    undirected,
+    words,
+)
 from jobferry.model.job import Resources
+from jobferry.model.script import Topic
 
 FIRST_INDEX = 1
 MAIL_OPTIONS = {"b": "-B", "e": "-N"}
@@ -29,6 +41,7 @@ esac 2>/dev/null"""
 
 
 def submit_command(request: Request, folder: str, access: Access) -> Command:
+    request = structs.replace(request, resources=undirected(request))
     array = request.count > 1
     index = "${LSB_JOBINDEX:?}" if array else str(FIRST_INDEX)
     script = launching.launcher(folder, index, _body(request), FIRST_INDEX, delivered=f'"lsf-{index}"')
@@ -36,6 +49,7 @@ def submit_command(request: Request, folder: str, access: Access) -> Command:
     # -R may be repeated, so it replaces only the sections that it has.
     given = {option[0] for option in directives} - {"-R"}
     given |= set(re.findall(r"span\[|rusage\[(?=[^]]*\bmem=)", " ".join(words(directives))))
+    given |= {"-n", "span["} if Topic.SHAPE in request.wishes.directed else set()
     options = [option for option in _options(request, access) if _subject(option) not in given]
     arguments = [
         shlex.join(words([*options, *directives, *_fixed_options(request)])),
@@ -65,7 +79,7 @@ exit "${{jf_stopped:-$?}}\""""
 def _fixed_options(request: Request) -> Iterator[Option]:
     array = request.count > 1
     yield "-q", request.queue
-    yield "-J", request.handle.job_name + (f"[{FIRST_INDEX}-{request.count}]" if array else "")
+    yield "-J", request.handle.job_name + (f"[{FIRST_INDEX}-{request.count}]{throttle(request)}" if array else "")
     yield "-o", f"logs/lsf-{'%I' if array else FIRST_INDEX}"
     if request.flavour != "openlava":
         yield ("-rn",)

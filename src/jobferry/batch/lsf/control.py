@@ -15,6 +15,7 @@ from jobferry.batch.base import (
     Observations,
     Phase,
     Refusal,
+    log_reader,
     note,
 )
 from jobferry.batch.lsf import bsub
@@ -51,7 +52,7 @@ _NOT_NOW = re.compile(
     re.IGNORECASE,
 )
 _UNCERTAIN = re.compile(r"time(d )?out|End of file|protocol error|XDR|Failed in an LSF library|internal error", re.I)
-_LOG_ENDINGS = (
+ending_in_log = log_reader(
     (re.compile(r"^TERM_(MEMLIMIT|SWAP)\b", re.MULTILINE), Ending.MEMORY),
     (re.compile(r"^TERM_(RUNLIMIT|CPULIMIT|DEADLINE)\b", re.MULTILINE), Ending.TIMEOUT),
     (re.compile(r"^TERM_(PREEMPT|REQUEUE_|LOAD|WINDOW|ZOMBIE|RC|REMOVE_HUNG)", re.MULTILINE), Ending.INTERRUPTED),
@@ -124,7 +125,3 @@ def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access
     """It goes by the name, so an id that was reused hits nothing. The id 0 means every match."""
     members = f"[{','.join(str(index + bsub.FIRST_INDEX) for index in indices)}]" if indices else ""
     return ["bkill", "-J", handle.job_name + members, "0"]
-
-
-def ending_in_log(log: str) -> Ending | None:
-    return next((ending for pattern, ending in _LOG_ENDINGS if pattern.search(log)), None)

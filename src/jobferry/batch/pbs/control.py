@@ -16,6 +16,7 @@ from jobferry.batch.base import (
     Observations,
     Phase,
     Refusal,
+    log_reader,
     note,
 )
 from jobferry.batch.options import unsent_mail
@@ -47,10 +48,12 @@ _NOT_NOW = re.compile(
     re.IGNORECASE,
 )
 _UNCERTAIN = re.compile(r"timed? ?out|End of File|protocol (error|failure)|Premature end|Connection reset", re.I)
-_LOG_ENDINGS = (
+ending_in_log = log_reader(
     (re.compile(r"PBS: job killed: p?v?mem |Cgroup mem\w* limit exceeded"), Ending.MEMORY),
     (re.compile(r"PBS: job killed: (walltime|p?cput) "), Ending.TIMEOUT),
     (re.compile(r"PBS: job killed: node "), Ending.INTERRUPTED),
+    # PBS explains every kill but qdel's.
+    (re.compile(f"^{qsub.KILL_NOTE}", re.MULTILINE), Ending.CANCELLED),
 )
 
 
@@ -119,7 +122,3 @@ def _ending(record: Record) -> Ending | None:
 
 def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
     return _listing("cancel_jobs", handle.token, *map(str, indices or ()))
-
-
-def ending_in_log(log: str) -> Ending | None:
-    return next((ending for pattern, ending in _LOG_ENDINGS if pattern.search(log)), None)

@@ -1,14 +1,28 @@
 """How PBS prints records and values."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from jobferry.batch.answers import unreadable, whole_number
 
 _ATTRIBUTE = re.compile(r"^[ \t]+([\w.-]+) = ?(.*)", re.MULTILINE)
 _DURATION = re.compile(r"(?:(?:(?:(\d+):)?(\d+):)?(\d+):)?(\d+)(?:\.\d+)?")
-_SIZE = re.compile(r"(\d+)([kmgtp]?)([bw]?)", re.IGNORECASE)
+_SIZE = re.compile(r"(\d{1,30})([kmgtp]?)([bw]?)", re.IGNORECASE | re.ASCII)
 _BYTES_IN_WORD = 8
+
+
+def seconds(written: str) -> int | None:
+    if not (parts := _DURATION.fullmatch(written)):
+        return None
+    days, hours, minutes, rest = (int(part or 0) for part in parts.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+
+
+def size_in_bytes(written: str) -> int | None:
+    if not (size := _SIZE.fullmatch(written)):
+        return None
+    unit = _BYTES_IN_WORD if size[3].lower() == "w" else 1
+    return int(size[1]) * unit << 10 * " kmgtp".index(size[2].lower() or " ")
 
 
 class Record:
@@ -35,23 +49,17 @@ class Record:
         return whole_number(self.command, value) if (value := self.text(key)) else None
 
     def seconds(self, key: str) -> int | None:
-        if not (parts := self._match(_DURATION, key)):
-            return None
-        days, hours, minutes, rest = (int(part or 0) for part in parts.groups())
-        return ((days * 24 + hours) * 60 + minutes) * 60 + rest
+        return self._parsed(seconds, key)
 
     def megabytes(self, key: str) -> int | None:
-        if not (size := self._match(_SIZE, key)):
-            return None
-        unit = _BYTES_IN_WORD if size[3].lower() == "w" else 1
-        return (int(size[1]) * unit << 10 * " kmgtp".index(size[2].lower() or " ")) >> 20
+        return None if (size := self._parsed(size_in_bytes, key)) is None else size >> 20
 
-    def _match(self, pattern: re.Pattern[str], key: str) -> re.Match[str] | None:
+    def _parsed(self, parse: Callable[[str], int | None], key: str) -> int | None:
         if not (value := self.text(key)):
             return None
-        if not (match := pattern.fullmatch(value)):
+        if (number := parse(value)) is None:
             raise unreadable(self.command, f"{key} = {value}")
-        return match
+        return number
 
 
 def records(command: str, output: str, heading: str) -> Iterator[Record]:

@@ -17,11 +17,13 @@ from jobferry.batch.base import (
     Phase,
     Refusal,
     Request,
+    log_reader,
     note,
 )
-from jobferry.batch.options import directives_of, mail_addresses, mail_flags, unsent_mail
+from jobferry.batch.options import directives_of, mail_addresses, mail_flags, throttle, undirected, unsent_mail
 from jobferry.batch.slurm import syntax
 from jobferry.model.job import NEUTRAL_PRIORITY, Resources, Wishes
+from jobferry.model.script import Topic
 
 INDEX_VARIABLE = "SLURM_ARRAY_TASK_ID"
 # The tasks on each node are listed as 2(x3),1.
@@ -54,7 +56,7 @@ _NOT_NOW = re.compile(
     re.IGNORECASE,
 )
 _UNCERTAIN = re.compile(r"timed out|Zero Bytes|(send|receive|connection|shutdown) failure|Connection reset", re.I)
-_LOG_ENDINGS = (
+ending_in_log = log_reader(
     (
         re.compile(r"oom[-_]kill event|Exceeded job memory limit|exceeded (virtual )?memory limit"),
         Ending.MEMORY,
@@ -74,7 +76,8 @@ def submit_command(request: Request, folder: str, access: Access) -> Command:
         f"--partition={request.queue}",
         *([f"--account={access.account}"] if access.account else []),
         *([f"--qos={access.qos}"] if access.qos else []),
-        *_resource_options(request.resources, directives),
+        *(() if Topic.SHAPE in request.wishes.directed else _shape_options(request.resources)),
+        *_resource_options(undirected(request), directives),
         *_wish_options(request),
         *directives,
         # After the directives, since the last of a repeated option wins.
@@ -85,10 +88,19 @@ def submit_command(request: Request, folder: str, access: Access) -> Command:
         f"--chdir={folder}",
         f"--output={log}",
         f"--error={log}",
-        *([f"--array=0-{request.count - 1}"] if array else []),
+        *([f"--array=0-{request.count - 1}{throttle(request)}"] if array else []),
         f"{folder}/runner.sh",
         folder,
     )
+
+
+def _shape_options(resources: Resources) -> Iterator[str]:
+    yield f"--ntasks={resources.task_count}"
+    yield f"--cpus-per-task={resources.cpus_per_task}"
+    if nodes := resources.fixed_nodes:
+        yield f"--nodes={nodes}"
+        if nodes > 1 and resources.task_count % nodes == 0:
+            yield f"--ntasks-per-node={resources.task_count // nodes}"
 
 
 def _resource_options(resources: Resources, directives: Sequence[str]) -> Iterator[str]:
@@ -98,12 +110,6 @@ def _resource_options(resources: Resources, directives: Sequence[str]) -> Iterat
         return any(re.match(pattern, directive) for directive in directives)
 
     nodes = resources.fixed_nodes
-    yield f"--ntasks={resources.task_count}"
-    yield f"--cpus-per-task={resources.cpus_per_task}"
-    if nodes:
-        yield f"--nodes={nodes}"
-        if nodes > 1 and resources.task_count % nodes == 0:
-            yield f"--ntasks-per-node={resources.task_count // nodes}"
     if resources.memory_mb and not directed(r"--mem(=|$|-per-)"):
         option, shares = ("--mem", nodes) if nodes else ("--mem-per-cpu", resources.cpus)
         yield f"{option}={math.ceil(resources.memory_mb / shares)}M"
@@ -181,7 +187,3 @@ def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access
     named = shlex.join(syntax.command("squeue", "-a", "--me", "-h", f"--name={handle.job_name}", "-o", "%F"))
     cancel = shlex.join(syntax.command("scancel", "--quiet", *(f"{handle.batch_id}_{index}" for index in indices)))
     return ["sh", "-c", f'ids=$({named}) || exit; [ -z "$ids" ] || {cancel}']
-
-
-def ending_in_log(log: str) -> Ending | None:
-    return next((ending for pattern, ending in _LOG_ENDINGS if pattern.search(log)), None)

@@ -1,0 +1,99 @@
+"""The macros of a submit file. Each function raises ValueError."""
+
+import ast
+import operator
+import posixpath
+import re
+from collections.abc import Callable, Mapping
+
+LONGEST_VALUE = 131_072
+_DEEPEST = 32
+_MOST_EXPANSIONS = 2000
+# The innermost reference. $$(...) is filled in from the machine that the job is matched with.
+_REFERENCE = re.compile(r"(?<!\$)\$([A-Za-z_]*)\(([^()]*)\)")
+_DOLLAR = "\0$\0"
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: lambda left, right: int(left / right),
+    ast.Mod: lambda left, right: left - right * int(left / right),
+}
+
+
+def references(text: str) -> set[str]:
+    return {name.lower() for name in re.findall(r"\$[A-Za-z_]*\(([\w.]+)", text)}
+
+
+def with_earlier(name: str, value: str, earlier: str) -> str:
+    """A macro that names itself means its earlier value."""
+    reference = re.compile(rf"\$\({re.escape(name)}\)", re.IGNORECASE)
+    _require_short(len(reference.findall(value)) * len(earlier) + len(value))
+    return reference.sub(lambda _: earlier, value)
+
+
+def _require_short(length: int) -> None:
+    if length > LONGEST_VALUE:
+        raise ValueError(f"is longer than the limit of {LONGEST_VALUE} characters")
+
+
+def arithmetic(expression: str) -> int | None:
+    """None for anything but whole numbers with + - * / and %."""
+
+    def value(node: ast.expr) -> int:
+        if isinstance(node, ast.BinOp):
+            return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+        return int(ast.literal_eval(node))
+
+    if not re.fullmatch(r"[-+*/%() 0-9]{1,80}", expression) or re.search(r"[0-9)] *\(", expression):
+        return None
+    try:
+        return value(ast.parse(re.sub(r"\b0+(?=[0-9])", "", expression.strip()), mode="eval").body)
+    except (SyntaxError, ValueError, KeyError, TypeError, ZeroDivisionError):
+        return None
+
+
+class Expansion:
+    """Of one job's values. Names are in lower case, and one that is not defined stands for nothing."""
+
+    def __init__(self, macros: Mapping[str, str], environment: Mapping[str, str]) -> None:
+        self._macros, self._environment, self._left = macros, environment, _MOST_EXPANSIONS
+
+    def of(self, text: str) -> str:
+        return self._expanded(text, 0).replace(_DOLLAR, "$") if "$" in text else text
+
+    def _expanded(self, text: str, depth: int) -> str:
+        while found := _REFERENCE.search(text):
+            self._left -= 1
+            if depth > _DEEPEST or self._left < 0:
+                raise ValueError(f"{found[0]} refers to itself, or expands too many macros")
+            text = text[: found.start()] + self._value(found[1], found[2], depth + 1) + text[found.end() :]
+            _require_short(len(text))
+        return text
+
+    def _value(self, function: str, inside: str, depth: int) -> str:
+        name, _, extra = inside.partition("," if function == "INT" else ":")
+        if function == "ENV":
+            return self._environment.get(name, extra).replace("$", _DOLLAR)
+        if not function and name.upper() == "DOLLAR":
+            return _DOLLAR
+        default = name if function == "INT" else extra
+        value = self._expanded(self._macros.get(name.strip().lower(), default), depth)
+        if not function:
+            return value
+        if function == "INT":
+            if (number := arithmetic(value)) is None or not re.fullmatch(r"%0?[0-9]?d|", extra := extra.strip()):
+                raise ValueError(f"$INT({inside}): jobferry works out only + - * / % of whole numbers, as %d or %04d")
+            return (extra or "%d") % number
+        if parts := {"BASENAME": "nx", "DIRNAME": "p"}.get(function) or re.fullmatch(r"F[pdnxq]*", function):
+            return _file_parts(value, parts if isinstance(parts, str) else function[1:])
+        raise ValueError(f"jobferry does not know the function ${function}()")
+
+
+def _file_parts(path: str, letters: str) -> str:
+    folder, name = posixpath.split(path)
+    stem, suffix = posixpath.splitext(name)
+    parent = folder if "p" in letters else posixpath.basename(folder) if "d" in letters else ""
+    chosen = (parent and f"{parent}/") + stem * ("n" in letters) + suffix * ("x" in letters)
+    chosen = chosen if letters.strip("q") else path
+    return f'"{chosen}"' if "q" in letters else chosen

@@ -1,0 +1,128 @@
+"""A submit file's assignments and queue statements, down to the settings of each job."""
+
+import re
+from collections.abc import Iterator
+
+from jobferry.batch.condor import macros
+from jobferry.batch.scripts import MOST_DIRECTIVES, Setting, Source, logical_lines
+from jobferry.model.script import late
+
+MARK = re.compile(r"^[ \t]*queue(?:[ \t]*$|[ \t]+[^=\s])", re.MULTILINE | re.IGNORECASE)
+MOST_JOBS = 100_000
+MOST_SETTINGS_IN_ALL = 3_000_000
+CLUSTER = late("${jf_cluster}")
+
+_ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][\w.]*)\s*=(.*)")
+_LOOP = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECASE)
+_SLICE = re.compile(r"\[(-?[0-9]{0,9}):(-?[0-9]{0,9})(?::([1-9][0-9]{0,8})?)?\]")
+_COMMANDS_OFTEN_REFERRED_TO = re.compile(
+    r"\+|my\.|request|require|rank$|executable$|arguments$|input$|output$|error$|initial_?dir$|transfer_|environment$"
+    r"|batch_name$|accounting_group|universe$|(container|docker)_image$"
+)
+
+Lines = Iterator[tuple[int, str]]
+
+
+def jobs_in(source: Source) -> Iterator[list[Setting]]:
+    """The commands of each job, with their macros expanded. The user's own macros are left out."""
+    defined: dict[str, Setting] = {}
+    referred_to, process, work = macros.references(source.text), 0, 0
+    lines = ((number, line.strip()) for number, line in logical_lines(source.text, lambda line: not _is_comment(line)))
+    for number, line in lines:
+        with source.blaming(number):
+            if not line or _is_comment(line):
+                continue
+            if not MARK.match(line):
+                _assign(defined, number, line)
+                continue
+            values = {name: setting.value for name, setting in defined.items()}
+            count, rows = _queue(source, macros.Expansion(values, source.environment), line[5:].strip(), lines)
+            work += max(1, count * len(rows)) * len(defined)
+            if process + count * len(rows) > MOST_JOBS or work > MOST_SETTINGS_IN_ALL:
+                raise ValueError(f"is over the limit of {MOST_JOBS:,} jobs, or {MOST_SETTINGS_IN_ALL:,} values in all")
+        for position, row in enumerate(rows):
+            # A loop's variable may be a command itself, as in `queue arguments from FILE`.
+            current = defined | {name: Setting(number, name, value) for name, value in row.items() if name != "item"}
+            commands = [s for n, s in current.items() if n not in referred_to or _COMMANDS_OFTEN_REFERRED_TO.match(n)]
+            for step in range(count):
+                own = {"process": process, "procid": process, "step": step, "row": position, "itemindex": position}
+                known = values | row | {"cluster": CLUSTER, "clusterid": CLUSTER} | {k: str(v) for k, v in own.items()}
+                yield _expanded(source, commands, macros.Expansion(known, source.environment))
+                process += 1
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
+
+
+def _assign(defined: dict[str, Setting], number: int, line: str) -> None:
+    if not (found := _ASSIGNMENT.fullmatch(line)):
+        raise ValueError(f"'{line[:40]}' is not NAME = VALUE or a queue statement; `if` and `include` are not read")
+    name = found[1].lower()
+    value = macros.with_earlier(name, found[2].strip(), defined[name].value if name in defined else "")
+    defined[name] = Setting(number, found[1] if name.startswith(("+", "my.")) else name, value)
+    if len(defined) > MOST_DIRECTIVES:
+        raise ValueError(f"is over the limit of {MOST_DIRECTIVES} commands and macros")
+
+
+def _expanded(source: Source, commands: list[Setting], expansion: macros.Expansion) -> list[Setting]:
+    settings = []
+    for setting in commands:
+        if "$" in setting.value:
+            with source.blaming(setting.line, setting.flag):
+                setting = setting._replace(value=expansion.of(setting.value).strip())
+        if setting.value:
+            settings.append(setting)
+    return settings
+
+
+def _queue(source: Source, expansion: macros.Expansion, text: str, lines: Lines) -> tuple[int, list[dict[str, str]]]:
+    """How many jobs there are for each row, and the rows."""
+    text = expansion.of(text)
+    loop = _LOOP.search(text)
+    head = text[: loop.start()] if loop else text
+    written = re.match(r"[-+*/%() 0-9]*", head)
+    counted, names = (head[: written.end()], head[written.end() :]) if written and loop else (head, "")
+    count = macros.arithmetic(counted) if counted.strip() else 1
+    if count is None or count < 0:
+        raise ValueError(f"queue: '{counted.strip()}' is not a number of jobs")
+    if not loop:
+        return count, [{}]
+    variables = names.lower().replace(",", " ").split() or ["item"]
+    rows = []
+    for item in _items(source, loop[1].lower(), text[loop.end() :].strip(), lines):
+        fields = re.split(r"[ \t]*,[ \t]*|[ \t]+", item, maxsplit=len(variables) - 1) if variables[1:] else [item]
+        rows.append(dict.fromkeys(variables, "") | dict(zip(variables, fields, strict=False)))
+    return count, rows
+
+
+def _items(source: Source, way: str, text: str, lines: Lines) -> list[str]:
+    kind = re.match(r"(files|dirs)\s+", text, re.IGNORECASE) if way == "matching" else None
+    text = text[kind.end() :] if kind else text
+    chosen = slice(None)
+    if found := _SLICE.match(text):
+        chosen, text = slice(*(int(part) if part else None for part in found.groups())), text[found.end() :].strip()
+    if text.startswith("("):
+        listed = _bracketed(text[1:], lines)
+    elif way == "from" and text.endswith("|"):
+        raise ValueError("queue: jobferry runs no command for its items; write them to a file")
+    else:
+        listed = source.read_file(text).split("\n") if way == "from" else [text]
+    items = [line.strip() for line in listed if line.strip() and not _is_comment(line)]
+    if way != "from":
+        items = " ".join(items).replace(",", " ").split()
+    if way == "matching":
+        paths = dict.fromkeys(path for pattern in items for path in source.matches(pattern))
+        items = [path.rstrip("/") for path in paths if not kind or path.endswith("/") == (kind[1].lower() == "dirs")]
+    return items[chosen]
+
+
+def _bracketed(first: str, lines: Lines) -> list[str]:
+    if first.endswith(")"):
+        return [first[:-1]]
+    listed = [first]
+    for _, line in lines:
+        if line.startswith(")"):
+            return listed
+        listed.append(line)
+    raise ValueError("queue: its list is never closed; the ) needs a line of its own")

@@ -1,0 +1,86 @@
+"""Where a batch script runs: beside its files where the batch commands are on this machine, else in a fresh folder."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from msgspec import structs
+
+from jobferry.dispatch.groups import Member
+from jobferry.dispatch.in_place import clusters_named_by
+from jobferry.dispatch.obstacles import obstacle
+from jobferry.dispatch.planning import survey_clusters
+from jobferry.dispatch.workspace import Workspace
+from jobferry.model.errors import NoPlaceError
+from jobferry.model.job import DEFAULT_RERUNS, AnyOf, Attribute, Condition, Job, Source, conditions_in
+from jobferry.model.script import Script
+
+
+def place_scripts(workspace: Workspace, jobs: Sequence[Job], folder: Path) -> list[Job]:
+    """Raises NoPlaceError for a script of a kind that no configured cluster has."""
+
+    @cache
+    def sees_folder(name: str) -> bool:
+        settings = workspace.configured[name]
+        if settings.ssh or settings.system != "condor":
+            return not settings.ssh
+        # Only the pool can tell whether its machines share files with this one.
+        [survey] = survey_clusters(workspace, [name])
+        return not obstacle(workspace, Job("", (), chdir=str(folder)), survey.cluster)
+
+    def placed(job: Job, script: Script) -> Job:
+        if not (fitting := [name for name, each in workspace.configured.items() if each.system == script.system]):
+            raise NoPlaceError(
+                f"{job.origin} is written for {script.system}, and no cluster of that kind is configured. "
+                "Add one with `jobferry clusters add`.\nNothing was sent."
+            )
+        allowed = [name for name in fitting if name in (clusters_named_by(job) or fitting)]
+        if job.chdir or job.checkpoint or not (here := list(filter(sees_folder, allowed))):
+            return job
+        if script.sandboxed or any(entry.origin != job.origin for entry in job.inputs):
+            form = _beside_its_files(job, script, folder)
+            return structs.replace(job, alternatives=tuple(structs.replace(form, only_on=name) for name in here))
+        if here != allowed:
+            workspace.tell(
+                f"{job.origin} stays on {' or '.join(here)}, beside its files; --input lets it go elsewhere."
+            )
+        choice = AnyOf(tuple((Condition(Attribute.CLUSTER_NAME, "=", name),) for name in here))
+        requires = (*(choice.options[0] if len(here) == 1 else [choice]), *job.requires)
+        return structs.replace(_beside_its_files(job, script, folder), requires=requires)
+
+    return [placed(job, job.script) if job.script else job for job in jobs]
+
+
+def _beside_its_files(job: Job, script: Script, folder: Path) -> Job:
+    given = [entry for entry in job.inputs if entry.origin != job.origin]
+    if not script.sandboxed and any(Path(entry.location) != folder / entry.name for entry in given):
+        return job  # The folder lacks something that a flag names.
+    if script.sandboxed or any(entry.source is not Source.LOCAL for entry in job.inputs):
+        return structs.replace(job, script=structs.replace(script, submitted_in=str(folder)))
+    program, *arguments = job.command
+    program = next((entry.location for entry in job.inputs if entry.name == program and entry.executable), program)
+    at_home = {name for name, _ in script.returns}
+    return structs.replace(
+        job,
+        command=(program, *arguments),
+        chdir=str(folder),
+        inputs=(),
+        outputs=tuple(output for output in job.outputs or () if output.name not in at_home),
+        reruns=DEFAULT_RERUNS if script.rerunnable else 0,
+    )
+
+
+def tell_of_scripts(workspace: Workspace, members: Iterable[Member]) -> None:
+    for member in members:
+        job, placement = member.group.job, member.placement
+        if not job.script or placement.held:
+            continue
+        if not placement.candidate:
+            if any(condition.attribute is Attribute.QUEUE for condition in conditions_in(job.requires)):
+                workspace.tell(f"{job.origin} is tied to a queue; --any-queue lifts that, and --queue names another.")
+        elif not (form := member.form).chdir and not (form.script and form.script.submitted_in):
+            holding = "only its inputs" if form.inputs else "none of your files (see --input)"
+            workspace.tell(
+                f"On {placement.candidate.target.cluster.name}, {job.origin} runs in a fresh folder that holds "
+                f"{holding}; `jobferry fetch` brings back what it makes."
+            )

@@ -1,0 +1,153 @@
+"""Batch scripts and submit files, run on real Slurm and HTCondor and on the stand-ins."""
+
+import re
+
+import pytest
+
+from testbed.daemons import until
+
+
+@pytest.fixture
+def slurm(user, bed):
+    """North, with its commands on this machine."""
+    north = bed.clusters["north"]
+    user.configure("north", system="slurm", batch_env={"SLURM_CONF": north.environment["SLURM_CONF"]})
+    return north
+
+
+def made(user, pattern):
+    """With each batch id as N."""
+    return {re.sub(r"(?<=[-o])\d+", "N", path.name, count=1): path.read_text() for path in user.folder.glob(pattern)}
+
+
+def test_a_slurm_array_runs_in_place_with_its_own_indices_also_after_a_retry(user, slurm):
+    script = """\
+        #!/bin/bash
+        #SBATCH -J "my job" --array=3-7:4 -n 2 -p main --output=logs/%x-%A_%2a.out
+        [[ $SLURM_ARRAY_TASK_ID = 3 || -e tried ]] || { touch tried; exit 1; }
+        echo "$SLURM_SUBMIT_DIR $SLURM_JOB_NAME $SLURM_ARRAY_TASK_MAX $1" >&2
+        srun printenv SLURM_ARRAY_TASK_ID
+    """
+    path = user.write("job.sh", script.replace("\n", "\r\n"))
+    assert "fresh folder" not in user("submit", "--retries", 1, "job.sh", "--", "it's $HOME").stderr
+    path.write_text("#!/bin/sh\nexit 9\n")
+    user("wait", 1)
+    heading = f"{user.folder} my job 7 it's $HOME\n"
+    assert made(user, "logs/*3.out") == {"my job-N_03.out": f"{heading}3\n3\n"}
+    assert sorted(path.read_text() for path in user.folder.glob("logs/my job-*_07.out")) == ["", f"{heading}7\n7\n"]
+    user("fetch", 1)
+    assert user.results(1, 2)["stdout"] == f"{heading}7\n7\n"
+    user("clean", 1)
+    assert len(list(user.folder.glob("logs/*"))) == 3
+
+
+def test_a_script_stays_beside_its_files_unless_it_names_them(user, bed, slurm):
+    user.add(bed, "south")
+    user.write("data", "text\n")
+    user.write("job.sh", "#!/bin/sh\n#SBATCH -t 1\ncat data; echo made >result\n")
+    assert "stays on north" in user("plan", "job.sh").stderr
+    verdicts = user.json("plan", "--explain", "--input", "data", "job.sh")[0]["verdicts"]
+    assert {verdict["cluster"] for verdict in verdicts if verdict["fits"]} == {"north", "south"}
+    done = user("run", "--input", "data", "--cluster", "south", "job.sh")
+    assert (done.stdout, "On south, job.sh runs in a fresh folder" in done.stderr) == ("text\n", True)
+    assert made(user, "jobferry-out/1/1/[rs][el]*") == {"result": "made\n", "slurm-N.out": "text\n"}
+    assert user("run", "--input", "data", "--cluster", "north", "job.sh").stdout == "text\n"
+    assert made(user, "[rs]*") == {"result": "made\n", "slurm-N.out": "text\n"}
+
+
+def test_a_throttle_holds_across_the_arrays_that_a_small_limit_makes(user, bed):
+    user.add(bed, "south")
+    lock = user.folder / "lock"
+    user.write("job.sh", f"#!/bin/sh\n#SBATCH --array=1-4%1\nmkdir {lock} && sleep 0.5 && rmdir {lock}\n")
+    assert user.json("submit", "job.sh")["held"] == 1
+    user("wait", 1)
+
+
+def test_a_signal_for_the_batch_shell_reaches_the_script(user, slurm):
+    waiting = "trap 'echo warned; exit' USR1\nwhile sleep 0.1; do :; done\n"
+    user.write("job.sh", f"#!/bin/sh\n#SBATCH -t 1 --signal=B:USR1@59\n{waiting}")
+    assert user("run", "job.sh").stdout == "warned\n"
+
+
+def test_a_script_needs_a_cluster_of_its_kind_and_its_queue(user, join):
+    join("openlava")
+    user.write("slurm.sh", "#!/bin/sh\n#SBATCH -n 1\n")
+    assert "written for slurm, and no cluster of that kind" in user("submit", "slurm.sh", status=1).stderr
+    join("openpbs")
+    user.write("pbs.sh", "#PBS -q other\n")
+    assert "--any-queue lifts that" in user("submit", "pbs.sh", status=1).stderr
+    assert user.json("plan", "--any-queue", "pbs.sh")[0]["queue"] == "workq"
+
+
+@pytest.mark.parametrize(
+    ("kind", "directives", "suffix"),
+    [("openpbs", "-J 4-8:4 -l select=1:ncpus=2", "."), ("torque", "-t 4,8%1 -l nodes=1:ppn=2", "-")],
+)
+def test_a_pbs_array_writes_where_qsub_would(user, join, kind, directives, suffix):
+    join(kind)
+    body = 'echo "$PBS_O_WORKDIR $PBS_JOBNAME $PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE)"; echo oh >&2'
+    user.write("job.pbs", f"#!/bin/sh\n#PBS -N fit {directives}\n{body}\n")
+    user("run", "job.pbs")
+    assert made(user, "fit.o*") == {f"fit.oN{suffix}{n}": f"{user.folder} fit {n} {n} 2\n" for n in (4, 8)}
+    assert [path.read_text() for path in user.folder.glob("fit.e*")] == ["oh\n", "oh\n"]
+
+
+def test_an_lsf_array_writes_where_bsub_would(user, join):
+    join("openlava")
+    user.write("errors", "earlier\n")
+    body = 'echo "$LS_SUBCWD $LSB_JOBNAME $LSB_JOBINDEX"; echo oh >&2'
+    user.write("job.sh", f"#BSUB -J fit[2,29]%1\n#BSUB -o out-%J.%I -e errors -R rusage[mem=5]\n{body}\n")
+    user("run", "job.sh")
+    assert made(user, "out-*") == {f"out-N.{n}": f"{user.folder} fit[{n}] {n}\n" for n in (2, 29)}
+    assert made(user, "errors") == {"errors": "earlier\noh\noh\n"}
+
+
+def test_a_job_that_is_deleted_from_a_pbs_without_history_is_cancelled(user, join):
+    server = join("openpbs")
+    user("submit", "--", *user.counted("sleep 100"))
+    until(user.starts, "the job")
+    server.stop(server.jobs[0], "user")
+    user("wait", 1, status=1)
+    assert user.states() == ["cancelled"]
+
+
+def test_a_submit_file_runs_in_place(user, join):
+    join("condor")
+    user.write("tell.sh", '#!/bin/sh\r\necho "$1 $GREETING $(cat) $PWD"\r\n')
+    for number in (0, 1):
+        user.write(f"run{number}/in", f"input {number}")
+    submit_file = """\
+        executable = tell.sh
+        arguments = "'job $(Process)'"
+        environment = GREETING=hello
+        initialdir = run$(Process)
+        input = in
+        output = out-$(Cluster).$(Process)
+        request_disk = 1MB
+        queue 2
+    """
+    user.write("job.sub", submit_file)
+    user("run", "job.sub")
+    assert made(user, "run*/out*") == {f"out-N.{n}": f"job {n} hello input {n} {user.folder}/run{n}\n" for n in (0, 1)}
+
+
+@pytest.mark.parametrize("kind", ["condor", "condor-over-ssh"])
+def test_a_submit_file_that_transfers_files_runs_each_job_in_a_folder_of_its_own(user, join, kind):
+    join(kind)
+    user.write("bin/copy.sh", '#!/bin/sh\ncp "$1" copy; echo done; touch "new-$1"\n')
+    for name in "ab":
+        user.write(f"data/{name}", name)
+    submit_file = """\
+        executable = bin/copy.sh
+        arguments = $(name)
+        should_transfer_files = YES
+        transfer_input_files = data/$(name)
+        transfer_output_remaps = "copy = $(name).copy"
+        output = $(name).out
+        queue name in (a, b)
+    """
+    user.write("job.sub", submit_file)
+    user("run", "job.sub")
+    assert user.results(1, 2)["copy"] == "b"
+    at_home = {"a.copy": "a", "b.copy": "b", "a.out": "done\n", "b.out": "done\n", "new-a": "", "new-b": ""}
+    assert made(user, "[abcn][.eo]*") == (at_home if kind == "condor" else {})
