@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.browsing import forbid_writes
+from jobferry.journal.database import explaining_faults
 from jobferry.model.errors import JobferryError
 
 EXPECTED_ERRORS = (JobferryError, OSError, sqlite3.Error)
@@ -20,7 +21,7 @@ _LONGEST_REST_S = 15
 def opened(writing: bool = False) -> Iterator[Workspace]:
     """A workspace for this thread, with the settings as they are now."""
     workspace = Workspace()
-    with closing(workspace.journal):
+    with closing(workspace.journal), explaining_faults(workspace.journal.path):
         if not writing:
             forbid_writes(workspace.journal)
         yield workspace
