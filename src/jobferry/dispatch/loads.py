@@ -4,19 +4,23 @@ import time
 
 from msgspec import Struct
 
-from jobferry.dispatch.planning import save_survey, survey_clusters
+from jobferry.broker.explanations import Verdict
+from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.planning import Planner, save_survey, survey_clusters
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.model.cluster import Cluster, Queue
 from jobferry.model.errors import ClusterError
+from jobferry.model.job import Job
+from jobferry.model.search import Search
 
 _SURVEY = "survey"
+_ONE_CPU = Job("job", ("true",))
 
 
 class QueueLoad(Struct, frozen=True):
     queue: Queue
-    expected_wait_s: float | None = None  # For a job of one CPU.
-    basis: str = ""
+    verdict: Verdict  # On a job of one CPU.
 
 
 class ClusterLoad(Struct, frozen=True):
@@ -46,4 +50,6 @@ def measure_load(workspace: Workspace, name: str, may_wait: bool) -> ClusterLoad
 
 
 def _queue_loads(workspace: Workspace, cluster: Cluster) -> tuple[QueueLoad, ...]:
-    return tuple(QueueLoad(queue) for queue in cluster.queues)
+    planner = Planner(workspace, [_ONE_CPU], None, None, Search(), Snapshots.decode([]), picture=[cluster])
+    verdicts = {verdict.queue: verdict for verdict in planner.broker.verdicts(_ONE_CPU)}
+    return tuple(QueueLoad(queue, verdicts[queue.name]) for queue in cluster.queues)

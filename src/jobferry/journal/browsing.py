@@ -47,7 +47,8 @@ def find_jobs(
         numbers += [number for (number,) in rows]
         if len(numbers) == most:
             break
-    return list(load_jobs(journal, Span(submission.id, numbers)))
+    # One by one, as SQLite would scan the submission for a list of them.
+    return [next(load_jobs(journal, Span(submission.id, [number]))) for number in numbers]
 
 
 def load_attempts(journal: Journal, record: JobRecord) -> list[Attempt]:

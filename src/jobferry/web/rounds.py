@@ -28,7 +28,7 @@ def opened(writing: bool = False) -> Iterator[Workspace]:
 
 
 class Rounds:
-    """Runs `work` in a thread of its own when asked, resting in between. A slow round earns a longer rest."""
+    """Runs `work` in a thread of its own when asked, resting in between. A slow or failed round earns more rest."""
 
     def __init__(self, work: Callable[[], None], rest_s: float) -> None:
         self.fault: str | None = None
@@ -51,4 +51,5 @@ class Rounds:
                 if not isinstance(error, EXPECTED_ERRORS) and self.fault != str(error):
                     traceback.print_exc()
                 self.fault = str(error) or repr(error)
-            time.sleep(max(self._rest_s, min(_LONGEST_REST_S, _REST_PER_WORK * (time.monotonic() - began))))
+            earned_s = _LONGEST_REST_S if self.fault else _REST_PER_WORK * (time.monotonic() - began)
+            time.sleep(max(self._rest_s, min(_LONGEST_REST_S, earned_s)))

@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +15,7 @@ from jobferry.journal.browsing import find_jobs, load_attempts
 from jobferry.journal.jobs import JobRecord
 from jobferry.model.errors import InputError, JobferryError
 from jobferry.model.states import Cause, State
+from jobferry.model.sweep import Sweep
 from jobferry.web.census import Census
 from jobferry.web.lookout import ClusterNews, JobNews
 from jobferry.web.rounds import Rounds, opened
@@ -21,6 +23,7 @@ from jobferry.web.timeline import PERIODS, Timeline
 
 SUBMISSIONS_A_PAGE = 10
 JOBS_A_PAGE = 50
+_LARGE_SWEEP = 10_000
 _LOG_REST_S, _QUIET_LOG_REST_S = 5, 30
 
 View = tuple[str, dict[str, Any]]
@@ -43,6 +46,7 @@ def _one_of(query: Query, name: str, choices: list[str]) -> str | None:
 class Views:
     def __init__(self) -> None:
         self._census, self._jobs, self._clusters = Census(), JobNews(), ClusterNews()
+        self._large_sweeps: deque[tuple[tuple[int, int], Sweep]] = deque(maxlen=3)
         self._rounds = {
             "The journal cannot be read": Rounds(self._census.update, rest_s=0.5),
             "The jobs' states cannot be refreshed": Rounds(self._jobs.update, rest_s=5),
@@ -84,7 +88,9 @@ class Views:
         """Of a submission or of a job."""
         with opened() as workspace:
             [selection] = workspace.select([written_id])
-            return _job(workspace, selection) if selection.numbers else self._submission(workspace, selection, query)
+            if selection.numbers:
+                return self._job(workspace, selection)
+            return self._submission(workspace, selection, query)
 
     def _submission(self, workspace: Workspace, selection: Selection, query: Query) -> View:
         submission = selection.submission
@@ -100,30 +106,39 @@ class Views:
             "state": state,
             "cause": cause,
             "after": after,
-            "jobs": [
-                (record, workspace.name_of(record), _values(workspace, record)) for record in records[:JOBS_A_PAGE]
-            ],
+            "jobs": [self._row(workspace, record) for record in records[:JOBS_A_PAGE]],
             "more": len(records) > JOBS_A_PAGE,
         }
 
+    def _job(self, workspace: Workspace, selection: Selection) -> View:
+        [record] = workspace.records([selection])
+        sweep = self._sweep(workspace, record)
+        job = job_at(sweep, record.number).forms[record.form if record.placed else 0]
+        return "job.html", {
+            "submission": selection.submission,
+            "record": record,
+            "job": job,
+            "command": shlex.join(job.command),
+            "parameters": _parameters(sweep, record),
+            "attempts": load_attempts(workspace.journal, record),
+        }
 
-def _values(workspace: Workspace, record: JobRecord) -> dict[str, str]:
-    sweep = workspace.sweep(record.submission, record.template)
-    return dict(zip(sweep.parameters, sweep.values(record.number), strict=True))
+    def _row(self, workspace: Workspace, record: JobRecord) -> tuple[JobRecord, str, str]:
+        sweep = self._sweep(workspace, record)
+        return record, sweep.name_of(record.number), _parameters(sweep, record)
+
+    def _sweep(self, workspace: Workspace, record: JobRecord) -> Sweep:
+        """The last few large ones are kept, as reading a million values would be most of a page's work."""
+        key = (record.submission, record.template)
+        if kept := dict(self._large_sweeps.copy()).get(key):
+            return kept
+        if (sweep := workspace.sweep(*key)).count >= _LARGE_SWEEP:
+            self._large_sweeps.append((key, sweep))
+        return sweep
 
 
-def _job(workspace: Workspace, selection: Selection) -> View:
-    [record] = workspace.records([selection])
-    forms = job_at(workspace.sweep(record.submission, record.template), record.number).forms
-    job = forms[record.form if record.placed else 0]
-    return "job.html", {
-        "submission": selection.submission,
-        "record": record,
-        "job": job,
-        "command": shlex.join(job.command),
-        "parameters": _values(workspace, record),
-        "attempts": load_attempts(workspace.journal, record),
-    }
+def _parameters(sweep: Sweep, record: JobRecord) -> str:
+    return " ".join(map("=".join, zip(sweep.parameters, sweep.values(record.number), strict=True)))
 
 
 def log(written_id: str) -> View:
