@@ -26,6 +26,10 @@ class Group(Struct, eq=False):
     observed_s: float | None = None
     uploads: dict[str, int] = field(default_factory=dict)
 
+    def packs(self, candidate: Candidate) -> bool:
+        swept = bool(self.sweep.axes) and not self.held.alone
+        return swept and packs(self.job, candidate, self.sweep.count, self.observed_s)
+
 
 class Member(Struct, eq=False):
     """Some of a group's jobs, with their place."""
@@ -108,13 +112,9 @@ def refusals_of(held: Held, broker: Broker) -> Refusals:
 def place_group(group: Group, broker: Broker) -> list[Member]:
     numbers = group.held.numbers
 
-    def is_packed(candidate: Candidate) -> bool:
-        swept = bool(group.sweep.axes) and not group.held.alone
-        return swept and packs(group.job, candidate, group.sweep.count, group.observed_s)
-
     members, start = [], 0
     for placement in broker.place_many(
-        group.job, len(numbers), refusals_of(group.held, broker), group.uploads, is_packed
+        group.job, len(numbers), refusals_of(group.held, broker), group.uploads, group.packs, group.observed_s
     ):
         members.append(Member(group, numbers[start : start + placement.count], placement))
         start += placement.count

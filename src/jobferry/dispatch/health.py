@@ -41,6 +41,13 @@ def health_of(workspace: Workspace, submission_id: int) -> Health:
     return Health(frozenset(), watchful and failed >= FAILURES_TO_PAUSE, proven, watchful)
 
 
+def observed_runtime_s(workspace: Workspace, submission: int, template: int) -> float | None:
+    """Of a sweep's jobs, once enough of them have succeeded."""
+    if not workspace.sweep(submission, template).axes:
+        return None
+    return jobs.observed_runtime_s(workspace.journal, submission, template, FEWEST_OBSERVED)
+
+
 def recall_misplaced(workspace: Workspace, submission: int, health: Health) -> bool:
     """Mark the parcels whose waiting jobs should be taken back. True if there are new ones."""
     journal = workspace.journal
@@ -72,5 +79,5 @@ def _worth_packing(workspace: Workspace, known: dict[int, parcels.Parcel], parce
     sweep, job = workspace.sweep(parcel.submission, records[0].template), workspace.template_of(records[0])
     if not sweep.axes or not packable(job) or records[0].alone:
         return False
-    observed_s = jobs.observed_runtime_s(workspace.journal, parcel.submission, records[0].template, FEWEST_OBSERVED)
+    observed_s = observed_runtime_s(workspace, parcel.submission, records[0].template)
     return observed_s is not None and observed_s <= LONGEST_JOB_S / 5

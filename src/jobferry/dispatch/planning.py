@@ -4,13 +4,15 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import partial
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from msgspec import Struct
 
 from jobferry.broker.conditions import named_clusters
+from jobferry.broker.correction import NEWEST_WAITS, SeenWait
 from jobferry.broker.placing import Broker, Placement
+from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.cache import Cache, cache_folder
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.groups import Grouping
@@ -20,6 +22,9 @@ from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.answers import Answer
 from jobferry.journal.files import load_catalogue
+from jobferry.journal.jobs import Held
+from jobferry.journal.submissions import Submission, load_snapshots
+from jobferry.journal.waits import measured_waits
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import ClusterError, InputError, suggestion
 from jobferry.model.job import Attribute, Condition, Job, Source, conditions_in
@@ -120,10 +125,19 @@ class Planner:
         )
         on_request = () if picture is not None or search.indexes or LOCAL in by_default else (LOCAL,)
         clusters = [survey.cluster for survey in self.surveys]
-        self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request, self._obstacle)
+        waits = seen_waits(workspace, clusters) if picture is None else None
+        self.broker = Broker(clusters, chooser, Random(seed), self.catalogue, on_request, self._obstacle, waits)
         for cluster in clusters:
             if cluster.error:
                 workspace.tell(f"{cluster.name} is left out: {cluster.error}")
+
+    @classmethod
+    def resuming(cls, workspace: Workspace, submission: Submission, held: Iterable[Held]) -> Self:
+        """For some jobs of a submission that is in the journal."""
+        sweeps = [(workspace.sweep(submission.id, alike.template), alike.numbers) for alike in held]
+        jobs = [job_at(sweep, n) for sweep, numbers in sweeps for n in (numbers[:1] if sweep.uniform else numbers)]
+        snapshots = Snapshots.decode(load_snapshots(workspace.journal, submission.id))
+        return cls(workspace, jobs, submission.policy, submission.seed, search_of(submission), snapshots)
 
     def _obstacle(self, job: Job, cluster: Cluster) -> str | None:
         return self._unusable.get(cluster.name) or obstacle(self._workspace, job, cluster)
@@ -142,6 +156,20 @@ class Planner:
         if self.snapshots.all:
             side_by_side(caches.values(), Cache.look)
         return caches
+
+
+def search_of(submission: Submission) -> Search:
+    return msgspec.json.decode(submission.search, type=Search)
+
+
+def seen_waits(workspace: Workspace, clusters: Iterable[Cluster]) -> dict[str, list[SeenWait]]:
+    return {
+        f"{cluster.name}/{queue.name}": [
+            SeenWait(*pair) for pair in measured_waits(workspace.journal, cluster.name, queue.name, NEWEST_WAITS)
+        ]
+        for cluster in clusters
+        for queue in cluster.queues
+    }
 
 
 def _clusters_for(jobs: Sequence[Job], by_default: list[str]) -> list[str]:

@@ -108,6 +108,12 @@ def recall_parcels(journal: Journal, recalled: Iterable[Parcel]) -> None:
     journal.db.executemany("UPDATE parcel SET recalled = 1 WHERE id = ?", ((parcel.id,) for parcel in recalled))
 
 
+def mark_moving(journal: Journal, parcel: Parcel, first_ticket: int) -> None:
+    """From now on any client revokes these tickets, if they have not been claimed."""
+    query = "UPDATE parcel SET moving_from = min(coalesce(moving_from, :first), :first) WHERE id = :id"
+    journal.db.execute(query, {"first": first_ticket, "id": parcel.id})
+
+
 def add_withdrawals(journal: Journal, members: Iterable[tuple[int, int]]) -> None:
     journal.db.executemany("INSERT OR IGNORE INTO withdrawal VALUES (?,?)", members)
 
