@@ -71,6 +71,8 @@ def test_an_older_lsf_has_its_memory_unit_looked_up(asked, tmp_path):
     ("flavour", "directives", "kept", "gone"),
     [
         ("openpbs", ["-l ncpus={cpus},mem={memory_mb}mb"], "-l|ncpus=8,mem=4096mb|", "select"),
+        ("openpbs", ["-l mem=1gb"], "-l|nodes=2:ppn=4:ngpus=1|", "select"),
+        ("openpbs", ["-l ncpus={cpus}"], "-l|mem=4096mb|-l|ngpus=2|", "select"),
         ("openpbs", ["-lwalltime=5:00", "-N mine"], "-l|walltime=5:00|", "01:01:30"),
         ("torque", ["-N mine"], TOKEN, "mine"),
         ("lsf", ['-R "span[hosts=1] order[ut]"'], "-R|span[hosts=1] order[ut]|", "ptile"),

@@ -69,6 +69,18 @@ def test_a_signal_for_the_batch_shell_reaches_the_script(user, slurm):
     assert user("run", "job.sh").stdout == "warned\n"
 
 
+@pytest.mark.parametrize("defined_by", ["the user", "the set-up"])
+def test_a_script_has_its_exported_variables_and_functions(user, slurm, defined_by):
+    body = "() {  echo \"it's\" '$loaded'\n}"
+    if defined_by == "the user":
+        user.environment["BASH_FUNC_module%%"] = body
+    else:
+        reach = {"SLURM_CONF": slurm.environment["SLURM_CONF"]}
+        user.configure("north", system="slurm", batch_env=reach, setup=f"module{body}; export -f module")
+    user.write("job.sh", "#!/bin/bash\n#SBATCH --export=A=b\nmodule; echo $A\n")
+    assert user("run", "job.sh").stdout == "it's $loaded\nb\n"
+
+
 def test_a_script_needs_a_cluster_of_its_kind_and_its_queue(user, join):
     join("openlava")
     user.write("slurm.sh", "#!/bin/sh\n#SBATCH -n 1\n")

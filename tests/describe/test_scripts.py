@@ -211,6 +211,7 @@ def test_jobs_of_a_submit_file_share_a_sweep_until_their_requests_differ(submit_
         ("a = $(b)|b = $(a)|arguments = $(a)|queue", "refers to itself"),
         ("a = xx|" + "a = $(a)$(a)|" * 40 + "queue", "longer than the limit"),
         ("queue 100001", "over the limit of 100,000 jobs"),
+        ("a = " + "x" * 1000 + "|queue 99999", "limit of 50,000,000 characters"),
         ("queue 0", "queues no job"),
         ("include : other|queue", "`include` are not read"),
         ("queue a from missing.txt", "missing.txt: cannot be read"),

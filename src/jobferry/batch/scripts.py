@@ -87,7 +87,7 @@ class Source(Struct):
     environment: Mapping[str, str]
     read_file: Callable[[str], str]
     matches: Callable[[str], list[str]]  # Of a pattern. Folders end in a slash.
-    notes: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)  # Each, and where it first applied.
 
     @property
     def name(self) -> str:
@@ -101,8 +101,7 @@ class Source(Struct):
             raise InputError(f"{subject}: {error}" if subject else str(error), f"{self.path}:{line}") from None
 
     def note(self, line: int, text: str) -> None:
-        if (note := f"{self.path}:{line}: {text}") not in self.notes:
-            self.notes.append(note)
+        self.notes.setdefault(text, f"{self.path}:{line}")
 
 
 class ScriptReader(Protocol):
@@ -164,7 +163,8 @@ def logical_lines(text: str, continues: Callable[[str], object]) -> Iterator[tup
     lines = enumerate(text.split("\n"), 1)
     for number, line in lines:
         parts = [line]
-        while parts[-1].endswith("\\") and continues(line):
+        runs_on = line.endswith("\\") and continues(line)
+        while runs_on and parts[-1].endswith("\\"):
             parts[-1:] = parts[-1][:-1], next(lines, (0, ""))[1]
         yield number, "".join(parts)
 

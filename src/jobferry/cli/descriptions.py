@@ -125,7 +125,9 @@ def print_sweep(sweep: Sweep) -> None:
 
 def _reason(placement: "Placement") -> str:
     if placement.candidate:
-        return placement.reason + ("; packed" if placement.packed else "")
+        # A policy that goes by the forecast has named its basis already.
+        basis = f"; wait from {placement.basis}" if placement.basis and placement.basis not in placement.reason else ""
+        return placement.reason + basis + ("; packed" if placement.packed else "")
     return ("held until there is room. " if placement.held else "no cluster found. ") + placement.reason
 
 
@@ -143,7 +145,8 @@ def _placement_json(entry: "Planned") -> dict[str, object]:
     shown: dict[str, object] = {
         "cluster": candidate and candidate.target.cluster.name,
         "queue": candidate and candidate.target.queue.name,
-        "expected_wait_s": None,
+        "expected_wait_s": placement.expected_wait_s,
+        "basis": placement.basis or None,
         "reason": _reason(placement),
         "held": placement.held,
     }
@@ -155,22 +158,26 @@ def _placement_json(entry: "Planned") -> dict[str, object]:
                 "fits": not verdict.rejections,
                 "reasons": [rejection.reason for rejection in verdict.rejections],
                 "detail": verdict.text,
+                "expected_wait_s": verdict.expected_wait_s,
+                "basis": verdict.basis or None,
             }
             for verdict in entry.verdicts
         ]
     return shown
 
 
-def _row(entry: "Planned") -> tuple[str, str, str | None, str]:
+def _row(entry: "Planned") -> tuple[str, str, str | None, str | None, str]:
     member, count = entry.member, len(entry.member.numbers)
     candidate, reason = member.placement.candidate, " ".join(_reason(member.placement).split())
     label = candidate.target.label if candidate else None
+    wait = None if (wait_s := member.placement.expected_wait_s) is None else format_duration(wait_s)
     if count == 1:
-        return str(member.numbers[0]), member.group.sweep.name_of(member.numbers[0]), label, reason
+        return str(member.numbers[0]), member.group.sweep.name_of(member.numbers[0]), label, wait, reason
     return (
         f"{count} from {member.numbers[0]}",
         member.group.sweep.title,
         label,
+        wait,
         f"the first: {reason}" if label else reason,
     )
 
@@ -178,9 +185,9 @@ def _row(entry: "Planned") -> tuple[str, str, str | None, str]:
 def print_plan(planned: "Sequence[Planned]") -> None:
     rows = list(map(_row, planned))
     if planned[0].verdicts is None:
-        print_table(["JOB", "NAME", "QUEUE", "REASON"], rows)
+        print_table(["JOB", "NAME", "QUEUE", "WAIT", "REASON"], rows)
         return
-    for (number, name, label, reason), entry in zip(rows, planned, strict=True):
+    for (number, name, label, _, reason), entry in zip(rows, planned, strict=True):
         say(f"{number} {printable(name)}: {f'{label}, ' if label else ''}{reason}")
         width = max((len(verdict.label) for verdict in entry.verdicts or ()), default=0)
         for verdict in entry.verdicts or ():

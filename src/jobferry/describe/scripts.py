@@ -43,7 +43,7 @@ def read_script(system: str, path: Path, base: Path, flags: Draft, notes: list[s
         drafts = [_draft(reading, source, base, flags) for reading in table.script_reader(system).read(source)]
     except ValueError as error:
         raise InputError(str(error), str(path)) from None
-    notes += source.notes
+    notes += (f"{place}: {note}" for note, place in source.notes.items())
     return drafts
 
 
@@ -119,7 +119,7 @@ def _directives(reading: Reading, flags: Draft, source: Source) -> tuple[tuple[s
         if not directive.topics & replaced:
             return directive.text
         if directive.lost:
-            source.notes.append(f"{source.path}: the flags replace `{directive.text}`, and so drop {directive.lost}")
+            source.notes[f"the flags replace `{directive.text}`, and so drop {directive.lost}"] = source.path
         return directive.remainder
 
     directed = [topic for topic in Topic if reading.states_size and topic not in (*replaced, Topic.TIME)]

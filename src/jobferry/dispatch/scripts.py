@@ -1,5 +1,6 @@
 """Where a batch script runs: beside its files where the batch commands are on this machine, else in a fresh folder."""
 
+import os
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -52,6 +53,10 @@ def place_scripts(workspace: Workspace, jobs: Sequence[Job], folder: Path) -> li
 
 
 def _beside_its_files(job: Job, script: Script, folder: Path) -> Job:
+    # Where sh is dash, these would not get as far as the submit command, and `module` is one of them.
+    functions = (f"{name}={value}" for name, value in os.environ.items() if name.startswith("BASH_FUNC_"))
+    script = structs.replace(script, functions=tuple(text for text in functions if _is_text(text)))
+    job = structs.replace(job, script=script)
     given = [entry for entry in job.inputs if entry.origin != job.origin]
     if not script.sandboxed and any(Path(entry.location) != folder / entry.name for entry in given):
         return job  # The folder lacks something that a flag names.
@@ -68,6 +73,10 @@ def _beside_its_files(job: Job, script: Script, folder: Path) -> Job:
         outputs=tuple(output for output in job.outputs or () if output.name not in at_home),
         reruns=DEFAULT_RERUNS if script.rerunnable else 0,
     )
+
+
+def _is_text(value: str) -> bool:
+    return value == value.encode(errors="replace").decode()
 
 
 def tell_of_scripts(workspace: Workspace, members: Iterable[Member]) -> None:

@@ -50,6 +50,7 @@ class Script(Struct, frozen=True, omit_defaults=True):
     login: bool = False  # It expects what a login shell sets up.
     prelude: str = ""  # Our own sh, which runs first.
     variables: tuple[tuple[str, str], ...] = ()
+    functions: tuple[str, ...] = ()  # Those that the user's bash exports, as NAME=VALUE.
     folder: str | None = None  # It starts here, wherever it runs.
     stdin: str | None = None
     stdout: Diversion | None = None

@@ -135,7 +135,9 @@ def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
     words = [quote(word) for word in (program, *arguments)]
     if job.script and job.script.text is not None:
         words[job.script.position] = f'"$jf_parcel/{SCRIPT_FILE}"'
-    yield 'exec ${jf_apart:+"$jf_apart"} ' + " ".join(words)
+        yield " ".join(["jf_exec_with_functions", *map(quote, job.script.functions), *words])
+    else:
+        yield " ".join(['exec ${jf_apart:+"$jf_apart"}', *words])
 
 
 def _export(variables: Iterable[tuple[str, object]]) -> str:

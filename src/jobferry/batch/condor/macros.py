@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 
 LONGEST_VALUE = 131_072
 _DEEPEST = 32
-_MOST_EXPANSIONS = 2000
+_MOST_CHARACTERS = 50_000_000
+_LEAST_CHARGE = 25
 # The innermost reference. $$(...) is filled in from the machine that the job is matched with.
 _REFERENCE = re.compile(r"(?<!\$)\$([A-Za-z_]*)\(([^()]*)\)")
 _DOLLAR = "\0$\0"
@@ -54,19 +55,25 @@ def arithmetic(expression: str) -> int | None:
 
 
 class Expansion:
-    """Of one job's values. Names are in lower case, and one that is not defined stands for nothing."""
+    """Of one file, which it keeps within a budget. A name is in lower case, and if undefined stands for nothing."""
 
-    def __init__(self, macros: Mapping[str, str], environment: Mapping[str, str]) -> None:
-        self._macros, self._environment, self._left = macros, environment, _MOST_EXPANSIONS
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.macros: Mapping[str, str] = {}
+        self._environment, self._left = environment, _MOST_CHARACTERS
+
+    def charge(self, characters: int) -> None:
+        self._left -= max(characters, _LEAST_CHARGE)
+        if self._left < 0:
+            raise ValueError(f"its jobs come to more than the limit of {_MOST_CHARACTERS:,} characters")
 
     def of(self, text: str) -> str:
         return self._expanded(text, 0).replace(_DOLLAR, "$") if "$" in text else text
 
     def _expanded(self, text: str, depth: int) -> str:
         while found := _REFERENCE.search(text):
-            self._left -= 1
-            if depth > _DEEPEST or self._left < 0:
-                raise ValueError(f"{found[0]} refers to itself, or expands too many macros")
+            self.charge(len(text))
+            if depth > _DEEPEST:
+                raise ValueError(f"{found[0]} refers to itself")
             text = text[: found.start()] + self._value(found[1], found[2], depth + 1) + text[found.end() :]
             _require_short(len(text))
         return text
@@ -78,7 +85,7 @@ class Expansion:
         if not function and name.upper() == "DOLLAR":
             return _DOLLAR
         default = name if function == "INT" else extra
-        value = self._expanded(self._macros.get(name.strip().lower(), default), depth)
+        value = self._expanded(self.macros.get(name.strip().lower(), default), depth)
         if not function:
             return value
         if function == "INT":

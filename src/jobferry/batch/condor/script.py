@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from jobferry.batch import scripts
@@ -129,17 +129,19 @@ def _environment(written: str) -> list[tuple[str, str]]:
 
 def _folded(jobs: list[_Job]) -> tuple[Texts, dict[str, list[str]]]:
     """The texts with a slot wherever the jobs differ, and the values for those slots."""
+    slots: dict[tuple[str, ...], str] = {}
     columns: dict[str, list[str]] = {}
     texts = {}
     for label in jobs[0].texts:
         parts = []
-        for column in map(list, zip(*(job.texts[label].split(statements.CLUSTER) for job in jobs), strict=True)):
+        for column in zip(*(job.texts[label].split(statements.CLUSTER) for job in jobs), strict=True):
             if len(set(column)) == 1:
                 parts.append(column[0])
                 continue
-            if column not in columns.values():
-                columns[label + "'" * len(parts)] = column
-            parts.append(slot(list(columns.values()).index(column)))
+            if column not in slots:
+                slots[column] = slot(len(slots))
+                columns[label + "'" * len(parts)] = list(column)
+            parts.append(slots[column])
         texts[label] = statements.CLUSTER.join(parts)
     if len(jobs) > 1 and not columns:
         columns["copy"] = [str(number) for number in range(1, len(jobs) + 1)]
@@ -155,6 +157,7 @@ def _reading(source: Source, jobs: list[_Job]) -> Reading:
     if not (program := settings.take("executable")):
         raise InputError("names no executable", source.path)
     transferred = _is_true(settings.take("transfer_executable") or "true") and not _INSTALLED.match(program)
+    program = program if transferred or "/" in program else f"./{program}"
     results = list(zip(_numbered(texts, "result"), _numbered(texts, "result as"), strict=True))
     declared = settings.left.pop("transfer_output_files", None)
     stdout, stderr = texts.get("output"), texts.get("error")
@@ -180,7 +183,7 @@ def _reading(source: Source, jobs: list[_Job]) -> Reading:
     reading.retries = settings.parsed("max_retries", scripts.natural, take=True)
     reading.walltime_s = scripts.time_limit(_number(settings, "allowed_job_duration") or 0)
     reading.directives = [_directive(setting) for setting in settings.left.values()]
-    if any(statements.CLUSTER in text for text in (program, name, *sum(reading.inputs, ()), *(reading.outputs or ()))):
+    if any(statements.CLUSTER in text for text in (program, name, *chain(*reading.inputs), *(reading.outputs or ()))):
         raise InputError("$(Cluster) cannot stand in batch_name, or in the name of a file to transfer", source.path)
     return reading
 

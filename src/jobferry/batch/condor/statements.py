@@ -9,9 +9,9 @@ from jobferry.model.script import late
 
 MARK = re.compile(r"^[ \t]*queue(?:[ \t]*$|[ \t]+[^=\s])", re.MULTILINE | re.IGNORECASE)
 MOST_JOBS = 100_000
-MOST_SETTINGS_IN_ALL = 3_000_000
 CLUSTER = late("${jf_cluster}")
 
+_IDS = {"cluster": CLUSTER, "clusterid": CLUSTER}
 _ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][\w.]*)\s*=(.*)")
 _LOOP = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECASE)
 _SLICE = re.compile(r"\[(-?[0-9]{0,9}):(-?[0-9]{0,9})(?::([1-9][0-9]{0,8})?)?\]")
@@ -26,28 +26,28 @@ Lines = Iterator[tuple[int, str]]
 def jobs_in(source: Source) -> Iterator[list[Setting]]:
     """The commands of each job, with their macros expanded. The user's own macros are left out."""
     defined: dict[str, Setting] = {}
-    referred_to, process, work = macros.references(source.text), 0, 0
+    referred_to, process, expansion = macros.references(source.text), 0, macros.Expansion(source.environment)
     lines = ((number, line.strip()) for number, line in logical_lines(source.text, lambda line: not _is_comment(line)))
     for number, line in lines:
         with source.blaming(number):
             if not line or _is_comment(line):
                 continue
             if not MARK.match(line):
-                _assign(defined, number, line)
+                expansion.charge(len(_assign(defined, number, line)))
                 continue
-            values = {name: setting.value for name, setting in defined.items()}
-            count, rows = _queue(source, macros.Expansion(values, source.environment), line[5:].strip(), lines)
-            work += max(1, count * len(rows)) * len(defined)
-            if process + count * len(rows) > MOST_JOBS or work > MOST_SETTINGS_IN_ALL:
-                raise ValueError(f"is over the limit of {MOST_JOBS:,} jobs, or {MOST_SETTINGS_IN_ALL:,} values in all")
-        for position, row in enumerate(rows):
+            expansion.macros = values = {name: setting.value for name, setting in defined.items()}
+            count, rows = _queue(source, expansion, line[5:].strip(), lines)
+            if process + count * len(rows) > MOST_JOBS:
+                raise ValueError(f"is over the limit of {MOST_JOBS:,} jobs")
+            expansion.charge(max(1, count * len(rows)) * sum(map(len, (*values, *values.values()))))
+        for position, row in enumerate(rows if count else ()):
             # A loop's variable may be a command itself, as in `queue arguments from FILE`.
             current = defined | {name: Setting(number, name, value) for name, value in row.items() if name != "item"}
             commands = [s for n, s in current.items() if n not in referred_to or _COMMANDS_OFTEN_REFERRED_TO.match(n)]
             for step in range(count):
                 own = {"process": process, "procid": process, "step": step, "row": position, "itemindex": position}
-                known = values | row | {"cluster": CLUSTER, "clusterid": CLUSTER} | {k: str(v) for k, v in own.items()}
-                yield _expanded(source, commands, macros.Expansion(known, source.environment))
+                expansion.macros = values | row | _IDS | {name: str(figure) for name, figure in own.items()}
+                yield _expanded(source, commands, expansion)
                 process += 1
 
 
@@ -55,7 +55,7 @@ def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
 
-def _assign(defined: dict[str, Setting], number: int, line: str) -> None:
+def _assign(defined: dict[str, Setting], number: int, line: str) -> str:
     if not (found := _ASSIGNMENT.fullmatch(line)):
         raise ValueError(f"'{line[:40]}' is not NAME = VALUE or a queue statement; `if` and `include` are not read")
     name = found[1].lower()
@@ -63,6 +63,7 @@ def _assign(defined: dict[str, Setting], number: int, line: str) -> None:
     defined[name] = Setting(number, found[1] if name.startswith(("+", "my.")) else name, value)
     if len(defined) > MOST_DIRECTIVES:
         raise ValueError(f"is over the limit of {MOST_DIRECTIVES} commands and macros")
+    return value
 
 
 def _expanded(source: Source, commands: list[Setting], expansion: macros.Expansion) -> list[Setting]:
@@ -90,7 +91,8 @@ def _queue(source: Source, expansion: macros.Expansion, text: str, lines: Lines)
         return count, [{}]
     variables = names.lower().replace(",", " ").split() or ["item"]
     rows = []
-    for item in _items(source, loop[1].lower(), text[loop.end() :].strip(), lines):
+    for item in _items(source, loop[1].lower(), text[loop.end() :].strip(), lines)[: MOST_JOBS + 1]:
+        expansion.charge(len(item) * max(count, 1) + len(names))
         fields = re.split(r"[ \t]*,[ \t]*|[ \t]+", item, maxsplit=len(variables) - 1) if variables[1:] else [item]
         rows.append(dict.fromkeys(variables, "") | dict(zip(variables, fields, strict=False)))
     return count, rows

@@ -1,5 +1,6 @@
 """A script with #BSUB lines, read as `bsub <script` reads it."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
@@ -51,7 +52,8 @@ def read(source: Source) -> list[Reading]:
     settings.leave_out(_LEFT_OUT)
     interpreter = scripts.interpreter_of(source.text) or ("/bin/sh",)
     name, array = settings.parsed("-J", _name_and_array, take=True) or ("", None)
-    stdout, stderr = _diversion(settings, "o", "out"), _diversion(settings, "e", "err")
+    folder = settings.take("-outdir")
+    stdout, stderr = _diversion(settings, "o", "out", folder), _diversion(settings, "e", "err", folder)
     joined = stdout is not None and (stderr is None or stderr.path == stdout.path)
     script = Script(
         "lsf",
@@ -119,12 +121,14 @@ def _file_name(pattern: str) -> str:
     return re.sub(r"%[JI]", lambda found: _IN_NAMES[found[0]], pattern)
 
 
-def _diversion(settings: Settings, letter: str, suffix: str) -> Diversion | None:
+def _diversion(settings: Settings, letter: str, suffix: str, folder: str) -> Diversion | None:
     appending, overwriting = f"-{letter}", f"-{letter}o"
     flag = settings.last_of(appending, overwriting)
     path = settings.text(flag or "")
     settings.leave_out({appending: "", overwriting: ""})
-    return Diversion(_file_name(path), flag == appending, _file_name(f"%J.{suffix}")) if path else None
+    if not path:
+        return None
+    return Diversion(_file_name(posixpath.join(folder, path)), flag == appending, _file_name(f"%J.{suffix}"))
 
 
 def _seconds(written: str) -> int | None:

@@ -32,10 +32,11 @@ _SHAPE = ("--nodes", "--ntasks", "--ntasks-per-node", "--cpus-per-task", "--cpus
 _TOPICS = dict.fromkeys(_SHAPE, Topic.SHAPE) | dict.fromkeys(_MEMORY, Topic.MEMORY) | dict.fromkeys(_GPUS, Topic.GPUS)
 _GPU_GRES = re.compile(r"(?:gres[:/])?gpu(?::(.*))?")
 _ARRAY_VARIABLES = [f"SLURM_ARRAY_{name}" for name in ("JOB_ID", "TASK_ID", "TASK_COUNT", "TASK_MIN", "TASK_MAX")]
+_NO_INDEX = "4294967294"
 _ARRAY_ID = "${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}"
 _NUMBERS_IN_NAMES = {
     "A": _ARRAY_ID,
-    "a": "${SLURM_ARRAY_TASK_ID:-4294967294}",
+    "a": "${SLURM_ARRAY_TASK_ID}",
     "j": "${SLURM_JOB_ID}",
     "J": "${SLURM_JOB_ID}",
     "n": "0",
@@ -63,9 +64,9 @@ def read(source: Source) -> list[Reading]:
         prelude="" if array else f"unset {' '.join(_ARRAY_VARIABLES)} SLURM_ARRAY_TASK_STEP",
         variables=(("SLURM_JOB_NAME", JOB_NAME), ("SLURM_SUBMIT_DIR", START_FOLDER), *_array_variables(array)),
         folder=settings.take("--chdir") or None,
-        stdin=_file_name(stdin) if stdin else None,
-        stdout=Diversion(_file_name(stdout), append),
-        stderr=Diversion(_file_name(stderr), append) if stderr not in ("", stdout) else None,
+        stdin=_file_name(stdin, array) if stdin else None,
+        stdout=Diversion(_file_name(stdout, array), append),
+        stderr=Diversion(_file_name(stderr, array), append) if stderr not in ("", stdout) else None,
         joined=stderr in ("", stdout),
         warning=_warning(settings),
         rerunnable=requeue == "--requeue" if requeue else None,
@@ -162,9 +163,11 @@ def _array_variables(array: Array | None) -> list[tuple[str, str]]:
     return list(zip([*_ARRAY_VARIABLES, "SLURM_ARRAY_TASK_STEP"], map(str, values), strict=True))
 
 
-def _file_name(pattern: str) -> str:
+def _file_name(pattern: str, array: Array | None) -> str:
     def replacement(found: re.Match[str]) -> str:
         width, letter = found.groups()
+        if letter == "a" and not array:
+            return _NO_INDEX
         if number := _NUMBERS_IN_NAMES.get(letter):
             return late(f"$(printf %0{min(int(width), 10)}d {number})" if width else number)
         return _TEXTS_IN_NAMES.get(letter, found[0])

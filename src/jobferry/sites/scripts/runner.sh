@@ -245,6 +245,12 @@ jf_warn() {
     } >/dev/null 2>&1 &)
 }
 
+# dash does not pass on the functions that bash exports, and `module` is one.
+jf_exec_with_functions() {
+    jf_functions=$({ sed -z -n "/^BASH_FUNC_/ { s/'/'\\\\''/g; s/.*/'&' /; p; }" "/proc/$$/environ" | tr -d '\000'; } 2>/dev/null)
+    eval "exec env $jf_functions \"\$@\""
+}
+
 # FOLDER NAME NAME_THERE
 jf_return() {
     [ -e "./$2" ] || return 0
