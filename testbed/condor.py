@@ -131,3 +131,23 @@ SCHEDD_MIN_INTERVAL = 1
 UPDATE_INTERVAL = 1
 {self._extra}
 """)
+
+
+class PoolApart(CondorPool):
+    """Its machine is in another file system domain, and its jobs find the folders given to `hide` empty."""
+
+    def __init__(self, name: str, cpus: int = 4, extra: str = "") -> None:
+        apart = "STARTD.FILESYSTEM_DOMAIN = elsewhere\nUSER_JOB_WRAPPER = $(LOCAL_DIR)/apart\n"
+        super().__init__(name, cpus, apart + extra, ours=True)
+        self.hide()
+
+    def hide(self, *folders: Path) -> None:
+        for folder in folders:
+            folder.mkdir(exist_ok=True)
+        mounts = "".join(f"mount -t tmpfs none {shlex.quote(str(folder))} && " for folder in folders)
+        start = shlex.join(
+            ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{mounts}cd "$PWD" && exec "$@"', "sh"]
+        )
+        wrapper = self.folder / "apart"
+        wrapper.write_text(f'#!/bin/sh\nPATH={shlex.quote(SEARCH_PATH)} exec {start} "$@"\n')
+        wrapper.chmod(0o755)

@@ -7,14 +7,14 @@ import sys
 import pytest
 
 from jobferry.model.errors import ClusterError
-from jobferry.sites.arc import credentials
+from jobferry.sites.arc import places
 from jobferry.sites.arc.credentials import find_credential
 from tests.prerequisites import need_programs
 
 
 @pytest.fixture(autouse=True)
 def no_credentials(monkeypatch, tmp_path):
-    monkeypatch.setattr(credentials, "SHARED_FOLDER", tmp_path)
+    monkeypatch.setattr(places, "SHARED_FOLDER", tmp_path)
     for name in ("X509_USER_PROXY", "BEARER_TOKEN", "BEARER_TOKEN_FILE", "XDG_RUNTIME_DIR"):
         monkeypatch.delenv(name, raising=False)
 

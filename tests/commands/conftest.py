@@ -6,16 +6,38 @@ from testbed.standins.pbs import OpenPbs, Torque
 from tests.prerequisites import need_programs, unavailable
 
 STAND_INS = {"openpbs": ("pbs", OpenPbs), "torque": ("pbs", Torque), "openlava": ("lsf", OpenLava)}
-KINDS = ["local", "slurm-over-ssh", "slurm-here", "condor-here", "openpbs-over-ssh", "openlava-here"]
+KINDS = ["local", "slurm-over-ssh", "slurm-here", "condor-here", "apart-here", "openpbs-over-ssh", "openlava-here"]
+
+
+QUICK_POOL = "CLAIM_WORKLIFE = 0\nJOB_DEFAULT_REQUESTMEMORY = 128"
+
+
+def need_condor():
+    need_programs(*condor.PROGRAMS, "unshare")
+    if not condor.can_run_our_jobs():
+        unavailable("HTCondor takes no jobs from root, and there are no user namespaces")
 
 
 @pytest.fixture(scope="session")
 def condor_pool():
-    need_programs(*condor.PROGRAMS, "unshare")
-    if not condor.can_run_our_jobs():
-        unavailable("HTCondor takes no jobs from root, and there are no user namespaces")
-    with condor.CondorPool("pool", 4, "CLAIM_WORKLIFE = 0\nJOB_DEFAULT_REQUESTMEMORY = 128", ours=True) as pool:
+    need_condor()
+    with condor.CondorPool("pool", 4, QUICK_POOL, ours=True) as pool:
         yield pool
+
+
+@pytest.fixture(scope="session")
+def pool_apart():
+    need_condor()
+    with condor.PoolApart("apart", 4, QUICK_POOL) as pool:
+        yield pool
+
+
+@pytest.fixture
+def apart(pool_apart, user):
+    """A pool whose jobs see neither the user's folders nor the work folder."""
+    pool_apart.hide(user.home, user.folder, user.workdir("north"))
+    yield pool_apart
+    pool_apart.remove_all()
 
 
 @pytest.fixture
@@ -31,8 +53,8 @@ def join(request, user):
 
     def joined(kind, **settings):
         name, _, way = kind.partition("-")
-        if name == "condor":
-            system, server = name, request.getfixturevalue("pool")
+        if name in ("condor", "apart"):
+            system, server = "condor", request.getfixturevalue("pool" if name == "condor" else name)
         else:
             system, server = STAND_INS[name][0], STAND_INS[name][1]().__enter__()
             request.addfinalizer(server.__exit__)

@@ -5,7 +5,6 @@ import json
 import pytest
 import tomlkit
 
-from testbed import condor
 from testbed.daemons import until
 from testbed.standins.scheduler import CommandError
 from tests.recordings.replay import Replay
@@ -167,15 +166,6 @@ def test_an_evicted_job_is_sent_again_and_a_removed_one_is_cancelled(user, join)
     user("wait", 1, status=1)
     assert outcome(user) == ("cancelled", None)
     assert user.starts() == ["1.1", "1.1"]
-
-
-@pytest.mark.usefixtures("condor_pool")
-def test_a_pool_without_a_shared_file_system_is_refused(user):
-    with condor.CondorPool("apart", 1, "STARTD.FILESYSTEM_DOMAIN = elsewhere", ours=True) as pool:
-        user.configure("apart", system="condor", bin_path=str(pool.bin_path))
-        assert "no machine of the pool shares a file system" in user("run", "--", "true", status=1).stderr
-        assert outcome(user) == ("failed", "refused")
-        assert not pool.column("condor_q", "-af", "ProcId")
 
 
 def test_one_sweep_runs_across_slurm_and_condor_each_job_once(user, join, bed):

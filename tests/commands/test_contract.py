@@ -116,6 +116,9 @@ def test_retries_and_retry_use_the_frozen_input(anywhere):
 
 def test_chdir_runs_in_place_and_clean_leaves_the_folder(anywhere):
     place = anywhere.write("my place/notes", "mine").parent
+    if anywhere.json("clusters")[0]["flavour"] == "file-transfer":
+        assert f"cannot run in {place}" in anywhere("run", "--chdir", place, "--", "true", status=None).stderr
+        return
     anywhere("run", "--chdir", place, "--output", "copy", "--", "cp", "notes", "copy")
     anywhere("clean", 1)
     assert anywhere.results().keys() == {"stdout", "stderr", "copy"}

@@ -71,6 +71,11 @@ def clusters(context: click.Context, giis: tuple[str, ...], as_json: bool) -> No
 @click.option("--workdir", help="Where jobs run.  [default: $SCRATCH/jobferry, or ~/jobferry-work]")
 @click.option("--bin-path", help="The folder of the batch commands.")
 @click.option("--system", help="The batch system, if there are several.")
+@click.option(
+    "--shared-files/--no-shared-files",
+    default=None,
+    help="Whether HTCondor's machines see the work folder.  [default: detected]",
+)
 @click.option("--setup", help="Shell commands to run before each job.")
 @click.option("--poll-interval", metavar="DURATION", help="The least time between queries of the scheduler.")
 @json_option
@@ -88,7 +93,8 @@ def add(
     options = [*(["-F", str(ssh_config.absolute())] if ssh_config else []), *(f"-o{option}" for option in ssh_option)]
     given = {"ssh": flags.pop("ssh"), "ssh_options": options, **flags, "queues": list(flags["queues"])}
     name = name.rpartition("@")[2]
-    cluster = add_cluster(open_workspace(), name, {k: v for k, v in given.items() if v}, may_prompt=sys.stdin.isatty())
+    given = {key: value for key, value in given.items() if value or value is False}
+    cluster = add_cluster(open_workspace(), name, given, may_prompt=sys.stdin.isatty())
     if as_json:
         print_json(cluster)
     else:

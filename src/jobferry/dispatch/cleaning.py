@@ -6,13 +6,14 @@ import re
 from jobferry.dispatch.cache import cache_folder
 from jobferry.dispatch.destination import is_safe_here
 from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.ways import Way, way_to
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.contents import Contents
 from jobferry.journal.files import load_catalogue, load_fetched
 from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
 from jobferry.journal.parcels import Parcel, Stage, load_parcels
 from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
-from jobferry.model.errors import ClusterError, JobferryError
+from jobferry.model.errors import JobferryError
 from jobferry.model.patterns import within
 from jobferry.model.states import Cause, count_unfinished
 from jobferry.model.units import and_more, counted
@@ -26,7 +27,8 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
     journal, submission, whole = workspace.journal, selection.submission, selection.numbers is None
     with journal.handing_over(submission.id):
         parcels = load_parcels(journal, submission.id)
-        folders = _folders(workspace, selection, parcels)
+        ways = {name: way_to(workspace, name) for name in {parcel.cluster for parcel in parcels.values()}}
+        folders = _folders(workspace, selection, parcels, ways)
         if not force:
             _require_copies(workspace, selection, folders)
         with journal.transaction():
@@ -34,15 +36,7 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
                 raise JobferryError(f"{counted(unfinished, 'job')} of {submission.id} not ended; wait, or cancel first")
             # Before the removal, so that `retry` cannot start on inputs that are about to go.
             mark_cleaned(journal, submission.id, whole or submission.cleaned)
-        services = {name: workspace.service(name) for name in folders}
-
-        def remove_from(name: str) -> None:
-            if not (service := services[name]):
-                _remove(workspace.site(name), sorted(folders[name]))
-            elif complaints := service.client.clean(sorted(folders[name])):
-                raise ClusterError(next(iter(complaints.values())))
-
-        failures = side_by_side(folders, remove_from)
+        failures = side_by_side(folders, lambda name: ways[name].remove(sorted(folders[name])))
         # A cluster that only ever refused the upload holds nothing that matters.
         used = {parcel.cluster for parcel in parcels.values() if parcel.stage != Stage.ABANDONED}
         if reasons := [
@@ -54,26 +48,19 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
             workspace.tell(f"Files were left on {'; '.join(reasons)}")
         mark_span_cleaned(journal, selection.span)
     if whole:
-        reached = {name for name, error in zip(folders, failures, strict=True) if not error and not services[name]}
-        _free_inputs(workspace, {(p.cluster, p.workdir) for p in parcels.values() if p.cluster in reached})
+        reached = {name for name, error in zip(folders, failures, strict=True) if not error and ways[name].keeps_inputs}
+        _free_inputs(workspace, {(p.cluster, p.workdir) for p in parcels.values() if p.cluster in reached}, ways)
 
 
-def _remove(site: Site, paths: list[str]) -> None:
-    site.shell.run_all([["jf_remove", *paths]], timeout_s=3600)[0].output()
-
-
-def _folders(workspace: Workspace, selection: Selection, parcels: dict[int, Parcel]) -> dict[str, set[str]]:
-    """By cluster. On an ARC service, the jobs' ids stand for their folders."""
+def _folders(
+    workspace: Workspace, selection: Selection, parcels: dict[int, Parcel], ways: dict[str, Way]
+) -> dict[str, set[str]]:
+    """By cluster."""
     whole, folders = selection.numbers is None, dict[str, set[str]]()
-    for number, parcel_id in (
-        [(0, each) for each in parcels] if whole else attempts_of(workspace.journal, selection.span)
-    ):
+    attempts = [(None, each) for each in parcels] if whole else attempts_of(workspace.journal, selection.span)
+    for number, parcel_id in attempts:
         parcel = parcels[parcel_id]
-        above = parcel.submission_folder
-        own = [above] if whole else [f"{parcel.folder}/jobs/{number}", f"{above}/checkpoints/{number}"]
-        if parcel.folder.startswith("https://"):
-            own = [parcel.batch_id] if parcel.batch_id else []
-        folders.setdefault(parcel.cluster, set()).update(own)
+        folders.setdefault(parcel.cluster, set()).update(ways[parcel.cluster].remains(parcel, number))
     return folders
 
 
@@ -95,7 +82,7 @@ def _require_copies(workspace: Workspace, selection: Selection, folders: dict[st
     os.sync()  # The fetched files are about to become the only copy.
 
 
-def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]]) -> None:
+def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]], ways: dict[str, Way]) -> None:
     """Here and in those clusters' caches. One that cannot be reached is freed by a later `clean`."""
     journal = workspace.journal
     with journal.freeing_inputs():
@@ -104,10 +91,10 @@ def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]]) -> None:
         with Contents(journal.folder) as contents:
             contents.keep_only({key.removesuffix("x") for key in needed})
         caches = [(name, cache_folder(workdir, journal.token)) for name, workdir in workdirs]
-        side_by_side(caches, lambda cache: _free_cache(workspace.site(cache[0]), cache[1], needed))
+        side_by_side(caches, lambda cache: _free_cache(workspace.site(cache[0]), ways[cache[0]], cache[1], needed))
 
 
-def _free_cache(site: Site, folder: str, needed: set[str]) -> None:
+def _free_cache(site: Site, way: Way, folder: str, needed: set[str]) -> None:
     listing = site.shell.run_all([["jf_list", folder, "", "."]], patient=True)[0].output()
     entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name[1:]))}
     in_use = {name.rpartition("/")[0] for name, key in entries.items() if key in needed}
@@ -117,6 +104,6 @@ def _free_cache(site: Site, folder: str, needed: set[str]) -> None:
         if key not in needed
     }
     if entries and not in_use:
-        _remove(site, [folder])
+        way.remove([folder])
     elif unused:
-        _remove(site, [f"{folder}/{name}" for name in sorted(unused)])
+        way.remove([f"{folder}/{name}" for name in sorted(unused)])

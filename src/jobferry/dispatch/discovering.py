@@ -1,6 +1,5 @@
 """Clusters from a directory, and the way to reach each."""
 
-import os
 from collections.abc import Callable, Sequence
 
 from msgspec import structs
@@ -13,13 +12,14 @@ from jobferry.grid.indexes import index_url
 from jobferry.model.cluster import Cluster, Limits, Queue
 from jobferry.model.errors import ClusterError
 from jobferry.model.search import GRID_URL_SCHEMES, Search
+from jobferry.sites.arc import places
 from jobferry.sites.settings import LOCAL
 from jobferry.sites.site import Survey
 
 
 def identity_of(workspace: Workspace, search: Search) -> Identity:
     """What was not given comes from the user's proxy, if there is one."""
-    if search.subject or not (os.environ.get("X509_USER_PROXY") or os.path.exists(f"/tmp/x509up_u{os.geteuid()}")):  # noqa: PTH110
+    if search.subject or not (places.named_proxy() or places.usual_proxy().exists()):
         return Identity(search.subject, search.vo)
     from jobferry.sites.arc.credentials import find_credential
 

@@ -17,11 +17,13 @@ from jobferry.journal.parcels import Parcel, Stage
 from jobferry.sites.site import Site
 from jobferry.sites.traces import ParcelTraces, Place, Ticket, Trace, parse_traces
 
+STATUS = "status"  # The name under which the journal keeps the batch system's last answer.
+
 _SAMPLES_PER_EXIT_CODE = 1
 _MOST_ALIKE_INQUESTS = 20
 _LIVELIEST_FIRST = (Phase.RUNNING, Phase.QUEUED, Phase.STUCK, Phase.ENDED)
 
-_Step = tuple[Command, Callable[[Result], object]]
+Step = tuple[Command, Callable[[Result], object]]
 
 
 class Sighting:
@@ -77,10 +79,6 @@ class Watched:
         self.batch_id = parcel.batch_id
         self.sighting: Sighting | None = None
 
-    @property
-    def look(self) -> Command:
-        return ["jf_look", self.parcel.folder, *map(str, self.tickets)]
-
     def tickets_with_news(self) -> Iterator[int]:
         stopping = {stop.ticket for stop in self.stops}
         for number in self.tickets if self.sighting else ():
@@ -109,8 +107,11 @@ class Inquiry:
         inquests = [step for entry, sighting in sightings for step in self._inquests(entry, sighting)]
         self._run(inquests, self._history([entry for entry, sighting in sightings if sighting.inquests]))
 
+    def _look(self, entry: Watched) -> Command:
+        return ["jf_look", entry.parcel.folder, *map(str, entry.tickets)]
+
     def _ask_and_look(self) -> list[Result]:
-        shell, looks = self.site.shell, [entry.look for entry in self.watched]
+        shell, looks = self.site.shell, [self._look(entry) for entry in self.watched]
         results = []
         if self._ask_scheduler:
             asked_at = time.time()
@@ -137,7 +138,7 @@ class Inquiry:
         entry.batch_id = entry.batch_id or next((seen.batch_id for seen in members.values()), None)
         entry.sighting = Sighting(parcel, traces, asked, members if asked else {})
 
-    def _actions(self, entry: Watched, sighting: Sighting) -> Iterator[_Step]:
+    def _actions(self, entry: Watched, sighting: Sighting) -> Iterator[Step]:
         """Markers and revocations, and then a second look, on which alone the verdicts rest."""
         parcel, untold = entry.parcel, [stop.number for stop in entry.stops if not stop.told]
         markers = ["cancel/all"] if untold and entry.stopping_all else [f"cancel/{number}" for number in untold]
@@ -156,9 +157,9 @@ class Inquiry:
         if revoking:
             yield ["jf_revoke", parcel.folder, *map(str, revoking)], Result.output
         if markers or revoking:
-            yield entry.look, read_again
+            yield self._look(entry), read_again
 
-    def _inquests(self, entry: Watched, sighting: Sighting) -> Iterator[_Step]:
+    def _inquests(self, entry: Watched, sighting: Sighting) -> Iterator[Step]:
         """Where thousands of jobs fail alike, a few speak for all."""
         alike: dict[object, list[Inquest]] = {}
         for number in entry.tickets_with_news():
@@ -179,7 +180,7 @@ class Inquiry:
                     peers.append(inquest := sighting.inquests.setdefault((number, job), Inquest()))
                     yield from self._inquest(entry.parcel, sighting.member_of(number) or 0, job or 0, inquest)
 
-    def _inquest(self, parcel: Parcel, member: int, job: int, inquest: Inquest) -> Iterator[_Step]:
+    def _inquest(self, parcel: Parcel, member: int, job: int, inquest: Inquest) -> Iterator[Step]:
         def note(result: Result) -> None:
             inquest.log, inquest.pulse, inquest.notes, inquest.errors, _ = (
                 result.output().encode(errors="replace").decode().split("\0")
@@ -192,7 +193,7 @@ class Inquiry:
             command = ["jf_checkpoint", f"{parcel.folder}/../checkpoints/{job}", f"{parcel.folder}/complete"]
             yield command, lambda result: setattr(inquest, "checkpoint", result.output().strip())
 
-    def _history(self, entries: list[Watched]) -> _Step | None:
+    def _history(self, entries: list[Watched]) -> Step | None:
         """Accounting is asked about batch jobs that left the queue unexplained. It may be off."""
         unexplained = [
             (entry, entry.sighting)
@@ -212,7 +213,7 @@ class Inquiry:
         command = self.site.control.history_command(batch_ids) if batch_ids else None
         return (command, note) if command else None
 
-    def _run(self, steps: list[_Step], last: _Step | None = None) -> None:
+    def _run(self, steps: list[Step], last: Step | None = None) -> None:
         """A step that fails raises ClusterError: a verdict on half the evidence could be wrong."""
         if steps := [*steps, *([last] if last else [])]:
             results = self.site.shell.run_all([command for command, _ in steps], patient=True)

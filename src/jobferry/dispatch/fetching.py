@@ -9,7 +9,8 @@ from msgspec import Struct
 from jobferry.dispatch.destination import Destination
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.index import write_index
-from jobferry.dispatch.transfer import Choice, Delivery, Transfer
+from jobferry.dispatch.transfer import Choice, Delivery
+from jobferry.dispatch.ways import way_to
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.files import load_fetched, save_fetched
 from jobferry.journal.jobs import JobRecord, job_pages, mark_fetched
@@ -89,16 +90,10 @@ class _Fetcher:
         ]
 
     def _transfer(self, by_cluster: dict[str, list[Delivery]]) -> None:
-        services = {name: self._workspace.service(name) for name in by_cluster}
+        ways = {name: way_to(self._workspace, name) for name in by_cluster}
 
         def run(name: str) -> None:
-            if service := services[name]:
-                from jobferry.dispatch.arc.results import fetch_all
-
-                return fetch_all(service, by_cluster[name], self._choice, self._count)
-            return Transfer(self._workspace.site(name), self._choice, self._workspace.tell, self._count).run(
-                by_cluster[name]
-            )
+            ways[name].fetch(by_cluster[name], self._choice, self._count)
 
         deliveries = [delivery for own in by_cluster.values() for delivery in own]
         whole: list[JobRecord] = []

@@ -5,11 +5,11 @@ Each parcel is recorded, then uploaded, then marked as being submitted, and only
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
 
 from msgspec import structs
 
 from jobferry.batch.base import Refusal
+from jobferry.batch.condor.flavours import FILE_TRANSFER
 from jobferry.broker.packing import lay_out
 from jobferry.broker.placing import Placement
 from jobferry.broker.target import Allowance, Target
@@ -19,6 +19,7 @@ from jobferry.dispatch.health import FAILURES_TO_PAUSE, FEWEST_OBSERVED, Health
 from jobferry.dispatch.planning import Planner, save_survey, unhonoured
 from jobferry.dispatch.polling import abandon, settle
 from jobferry.dispatch.shipment import Carrier, Load
+from jobferry.dispatch.ways import Carrying, way_to
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
 from jobferry.journal.jobs import Held, Span
@@ -30,11 +31,7 @@ from jobferry.sites.site import side_by_side
 
 REFUSALS_BEFORE_LAST_RESORT = 3
 
-if TYPE_CHECKING:
-    from jobferry.dispatch.arc.sending import ArcCarrier
-
-AnyCarrier: TypeAlias = "Carrier | ArcCarrier"
-Shipments = dict[AnyCarrier, list[Load]]
+Shipments = dict[Carrying, list[Load]]
 
 
 class Handover:
@@ -46,7 +43,7 @@ class Handover:
         self._workspace, self._journal, self._health = workspace, workspace.journal, health
         self._submission, self._planner, self._broker = submission, planner, planner.broker
         self._in_order = in_order
-        self._carriers: dict[str, AnyCarrier] = {}
+        self._carriers: dict[str, Carrying] = {}
         self._proven: set[Hashable] = set()
         self._refusals_in_a_row: Counter[Target] = Counter()
         for target in self._broker.targets:
@@ -56,19 +53,10 @@ class Handover:
     def sent_bytes(self) -> dict[str, int]:
         return {name: carrier.sent_bytes for name, carrier in self._carriers.items() if carrier.sent_bytes is not None}
 
-    def _carrier(self, name: str) -> AnyCarrier:
+    def _carrier(self, name: str) -> Carrying:
         if name not in self._carriers:
-            planner, submission = self._planner, self._submission
-            survey = next(survey for survey in planner.surveys if survey.cluster.name == name)
-            if service := self._workspace.service(name):
-                from jobferry.dispatch.arc.sending import ArcCarrier
-
-                self._carriers[name] = ArcCarrier(
-                    service, survey.cluster, submission, planner.snapshots, planner.catalogue
-                )
-            else:
-                site, cache = self._workspace.site(name), planner.caches[name]
-                self._carriers[name] = Carrier(site, survey, submission, cache, planner.snapshots, planner.catalogue)
+            survey = next(survey for survey in self._planner.surveys if survey.cluster.name == name)
+            self._carriers[name] = way_to(self._workspace, name).carrier(survey, self._submission, self._planner)
         return self._carriers[name]
 
     def place(self, held: Iterable[Held]) -> list[Member]:
@@ -158,7 +146,7 @@ class Handover:
 
     def _record(self, wave: list[Member]) -> Shipments:
         journal, submission = self._journal, self._submission.id
-        by_carrier: dict[AnyCarrier, list[Member]] = {}
+        by_carrier: dict[Carrying, list[Member]] = {}
         with journal.transaction():
             for member in self._still_held(wave):
                 if member.form.dry_run:
@@ -168,7 +156,8 @@ class Handover:
                     by_carrier.setdefault(self._carrier(member.candidate.target.cluster.name), []).append(member)
             shipments = {carrier: list(self._loads(carrier, members)) for carrier, members in by_carrier.items()}
             for load in (load for shipment in shipments.values() for load in shipment):
-                load.parcel.why = load.tickets[0].placement.reason
+                placement = load.tickets[0].placement
+                load.parcel.why, load.parcel.forecast_s = placement.reason, placement.forecast_s
                 parcels.add_parcel(journal, load.parcel)
                 tickets = ((ticket.numbers, ticket.candidate.form) for ticket in load.tickets)
                 jobs.begin_attempts(journal, submission, load.parcel.id, tickets)
@@ -182,20 +171,26 @@ class Handover:
         kept = (structs.replace(member, numbers=[n for n in member.numbers if n not in gone]) for member in wave)
         return [member for member in kept if member.numbers]
 
-    def _loads(self, carrier: AnyCarrier, members: list[Member]) -> Iterator[Load]:
+    def _loads(self, carrier: Carrying, members: list[Member]) -> Iterator[Load]:
         yield from carrier.arrays([member for member in members if not member.placement.packed])
         watchful = self._health.watchful and carrier.name not in self._health.proven
         for member in members:
-            if (placement := member.placement).packed and isinstance(carrier, Carrier):
-                room = max(1, member.candidate.target.room + placement.batch_jobs)
+            if not (placement := member.placement).packed:
+                continue
+            room = max(1, member.candidate.target.room + placement.batch_jobs)
+            if isinstance(carrier, Carrier) and member.candidate.target.cluster.flavour != FILE_TRANSFER:
                 layout = lay_out(member.candidate, len(member.numbers), member.group.observed_s, room)
                 self._broker.set_batch_jobs(placement, layout.batch_jobs)
                 yield from carrier.packs(member, layout, FAILURES_TO_PAUSE if watchful else 0)
+            else:
+                # Each needs a batch job after all, so those for which there is no room stay held.
+                self._broker.set_batch_jobs(placement, min(room, len(member.numbers)))
+                yield from carrier.arrays([structs.replace(member, numbers=member.numbers[:room])])
 
     def _upload(self, shipments: Shipments) -> Shipments:
         """Returns those that arrived."""
 
-        def upload(carrier: AnyCarrier) -> ChangedInputError | None:
+        def upload(carrier: Carrying) -> ChangedInputError | None:
             try:
                 carrier.upload(shipments[carrier])
             except ChangedInputError as error:

@@ -96,6 +96,8 @@ def judge(record: JobRecord, job: Job, parcel: Parcel, evidence: Evidence, now: 
     """The record as it should be now."""
     trace = evidence.trace
     record = structs.replace(record, host=trace.host or record.host, runtime_s=trace.runtime_s)
+    if not trace.host and trace.marks & {"unable", "stale"}:
+        record.host = record.started_at = None  # Only its batch job had started.
     if record.host and record.started_at is None:
         record.started_at = _start_time(parcel, trace, now)
     record.told_to_stop = record.told_to_stop or (record.cancelling and evidence.told_to_stop)
@@ -228,6 +230,9 @@ def _fail(record: JobRecord, job: Job, cause: Cause, evidence: Evidence) -> None
     own_fault = cause in (Cause.EXIT, Cause.MISSING_OUTPUT)
     exit_code = evidence.trace.exit_code if own_fault else None
     detail = _DETAILS.get(cause) or (f"exit code {exit_code}" if exit_code else _summary(evidence.inquest.notes))
+    if cause in _CAUSES.values() and evidence.observation and evidence.observation.reason.startswith("held: "):
+        hold = _summary(evidence.observation.reason)
+        detail = hold if cause is Cause.INTERRUPTED else f"{detail} ({hold})"
     if cause in (Cause.TIMEOUT, Cause.INTERRUPTED) and evidence.inquest.checkpoint == "fresh":
         again = record.attempt < MOST_CHECKPOINTED_ATTEMPTS
     elif cause is Cause.INTERRUPTED:

@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 from jobferry.batch.base import EVERY_MEMBER, Handle, Phase, Refusal
-from jobferry.dispatch.evidence import Inquiry, Sighting, Watched
+from jobferry.dispatch.evidence import STATUS, Sighting, Watched
 from jobferry.dispatch.judging import give_back, judge
+from jobferry.dispatch.ways import Inquiring, way_to
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers, jobs, parcels
 from jobferry.journal.files import save_entry
@@ -16,14 +16,8 @@ from jobferry.journal.submissions import Score, add_to_score
 from jobferry.model.errors import ClusterError
 from jobferry.model.replicas import Entry, Replica
 from jobferry.model.states import Cause, State
-from jobferry.sites.site import Site, side_by_side
+from jobferry.sites.site import side_by_side
 from jobferry.sites.traces import Kept, Place
-
-if TYPE_CHECKING:
-    from jobferry.dispatch.arc.service import Service
-    from jobferry.dispatch.arc.watching import ArcInquiry
-
-_STATUS = "status"
 
 
 def poll(workspace: Workspace, submissions: Collection[int], ask_schedulers: bool = True) -> dict[str, str]:
@@ -88,7 +82,7 @@ def _inquire(workspace: Workspace, watched: list[Watched], ask_schedulers: bool)
     problems, inquiries = {}, {}
     for name, entries in by_cluster.items():
         try:
-            inquiries[name] = _inquiry(workspace, workspace.reach(name), entries, ask_schedulers)
+            inquiries[name] = _inquiry(workspace, name, entries, ask_schedulers)
         except ClusterError as error:
             problems[name] = str(error)
     for name, failure in zip(inquiries, side_by_side(inquiries.values(), lambda inquiry: inquiry.run()), strict=True):
@@ -98,24 +92,17 @@ def _inquire(workspace: Workspace, watched: list[Watched], ask_schedulers: bool)
         if not failure:
             with workspace.journal.transaction():
                 if inquiry.new_answer and site.settings.poll_interval:
-                    answers.save_answer(workspace.journal, name, _STATUS, inquiry.new_answer)
+                    answers.save_answer(workspace.journal, name, STATUS, inquiry.new_answer)
                 for entry in by_cluster[name]:
                     if entry.sighting:
                         _apply(workspace, entry, entry.sighting, site.grace_s)
     return problems
 
 
-def _inquiry(workspace: Workspace, site: "Site | Service", entries: list[Watched], ask: bool) -> "Inquiry | ArcInquiry":
-    if interval_s := site.settings.poll_interval:
-        ask = answers.take_turn(workspace.journal, site.name, _STATUS, interval_s)
-    ask = ask or interval_s == 0
-    if isinstance(site, Site):
-        earlier = answers.last_answer(workspace.journal, site.name, _STATUS) if interval_s and not ask else None
-        return Inquiry(site, entries, ask, earlier)
-    from jobferry.dispatch.arc.watching import ArcInquiry
-
-    # A service has no files that are cheaper to look at than it is to ask.
-    return ArcInquiry(workspace, site, [entry for entry in entries if ask or entry.stops])
+def _inquiry(workspace: Workspace, name: str, entries: list[Watched], ask: bool) -> Inquiring:
+    if interval_s := workspace.reach(name).settings.poll_interval:
+        ask = answers.take_turn(workspace.journal, name, STATUS, interval_s)
+    return way_to(workspace, name).inquiry(entries, ask or interval_s == 0)
 
 
 def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: float) -> None:

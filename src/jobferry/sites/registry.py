@@ -14,7 +14,7 @@ from jobferry.batch.table import SYSTEMS, Marks
 from jobferry.folders import private_folder
 from jobferry.model.errors import ClusterError, InputError
 from jobferry.reading.text import read_text
-from jobferry.sites.settings import CHECKS, LOCAL, ClusterSettings, cluster_name, parse_settings
+from jobferry.sites.settings import CHECKS, CONDOR, LOCAL, ClusterSettings, cluster_name, parse_settings
 from jobferry.sites.site import Site, script
 
 Entry = dict[str, Any]
@@ -31,7 +31,7 @@ def settings_from(name: str, entry: Entry, path: Path) -> ClusterSettings:
             CHECKS[key](entry[key])
         except ValueError as error:
             raise InputError(str(error), f"--{key.replace('_', '-')}") from None
-    assumed = {"system": LOCAL if name == LOCAL else next(iter(SYSTEMS))}
+    assumed = {"system": LOCAL if name == LOCAL else CONDOR}
     try:
         return parse_settings(tomlkit.dumps({"clusters": {name: assumed | entry}}), path)[name]
     except InputError as error:

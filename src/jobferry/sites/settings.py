@@ -13,7 +13,7 @@ from jobferry.reading import values
 from jobferry.reading.text import read_text
 from jobferry.reading.toml import Table
 
-LOCAL, ARC = "local", "arc"
+LOCAL, ARC, CONDOR = "local", "arc", "condor"
 _SYSTEMS = (*RUNS_JOBS, ARC)
 _OF_ARC = frozenset({"url", "proxy", "token_file", "ca"})
 _OF_SHELLS = frozenset("ssh ssh_options workdir bin_path account qos setup directives environments batch_env".split())  # noqa: SIM905
@@ -42,6 +42,7 @@ class ClusterSettings(Struct, frozen=True):
     max_queued: int | None = None
     max_jobs: int | None = None
     cpus: int | None = None
+    shared_files: bool | None = None
     opsys: str | None = None
     middleware: tuple[str, ...] = ()
     node_access: tuple[str, ...] = ()
@@ -88,6 +89,12 @@ def _access(value: object) -> str:
     return direction
 
 
+def _boolean(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError("write true or false, without quotes")
+    return value
+
+
 def _timeout(value: object) -> int:
     return values.positive(values.seconds(value))
 
@@ -119,6 +126,7 @@ CHECKS: dict[str, Callable[[object], Any]] = {
     "max_queued": values.natural,
     "max_jobs": values.natural,
     "cpus": values.positive,
+    "shared_files": _boolean,
     "opsys": values.word,
     "middleware": values.list_of(values.word),
     "node_access": values.list_of(_access),
@@ -152,6 +160,8 @@ def _cluster(clusters: Table, name: str) -> ClusterSettings:
         raise InputError('ssh: system = "local" is this machine', table.origin("ssh"))
     if given["system"] != LOCAL and "cpus" in given:
         raise InputError('cpus: only for system = "local"; a batch system tells its own', table.origin("cpus"))
+    if given["system"] != CONDOR and "shared_files" in given:
+        raise InputError('shared_files: only for system = "condor"', table.origin("shared_files"))
     if misplaced := sorted(table.values.keys() & (_OF_SHELLS if given["system"] == ARC else _OF_ARC)):
         raise InputError(f'{misplaced[0]}: has no meaning for system = "{given["system"]}"', table.origin(misplaced[0]))
     if given["system"] == ARC and "url" not in given:

@@ -12,10 +12,11 @@ from msgspec import Struct, structs
 
 from jobferry.batch import table
 from jobferry.batch.base import Access, Command, Control, Result
+from jobferry.batch.condor import flavours
 from jobferry.folders import state_folder
 from jobferry.model.cluster import Cluster, Queue, Quota
 from jobferry.model.errors import ClusterError, suggestion
-from jobferry.sites.settings import LOCAL, ClusterSettings
+from jobferry.sites.settings import CONDOR, LOCAL, ClusterSettings
 from jobferry.sites.shell import Shell
 from jobferry.sites.ssh import Ssh
 
@@ -74,9 +75,14 @@ class Site:
 
     def survey(self) -> Survey:
         """Raises ClusterError when the cluster cannot be asked."""
-        shell = _AlsoRunning(self.shell, ["jf_workdir"])
+        detect = self.settings.system == CONDOR and self.settings.shared_files is None
+        shell = _AlsoRunning(self.shell, [["jf_workdir"], *([flavours.DOMAINS_COMMAND] if detect else [])])
         cluster = table.surveyor(self.settings.system).survey(shell, self.access)
-        workdir, free_kb, *tools = shell.extra.output().splitlines()
+        workdir, free_kb, *tools = shell.extras[0].output().splitlines()
+        if detect:
+            cluster = structs.replace(cluster, flavour=flavours.flavour_in(shell.extras[1].output()))
+        elif (shared := self.settings.shared_files) is not None:
+            cluster = structs.replace(cluster, flavour=flavours.SHARED_FILES if shared else flavours.FILE_TRANSFER)
         cluster = structs.replace(
             cluster,
             disk_mb=int(free_kb) // 1024 if free_kb.isdecimal() else None,
@@ -100,7 +106,14 @@ def as_configured(cluster: Cluster, settings: ClusterSettings) -> Cluster:
     if settings.queues and set(settings.queues).isdisjoint(present):
         advice = suggestion(settings.queues[0], present)
         raise UnknownQueueError(f"has no queue '{settings.queues[0]}'{advice}")
-    queues = tuple(_limited(queue, settings) for queue in cluster.queues if queue.name in (settings.queues or present))
+    chosen = set(settings.queues or present)
+    # A job must fit one of a route's destinations, so they stay in the picture, though none is sent there directly.
+    routed = {name for queue in cluster.queues if queue.name in chosen for name in queue.destinations}
+    queues = tuple(
+        _limited(queue, settings) if queue.name in chosen else structs.replace(queue, authorised=False)
+        for queue in cluster.queues
+        if queue.name in chosen or queue.name in routed
+    )
     quotas = cluster.quotas
     if settings.max_jobs is not None:
         mine = sum(job.mine for job in cluster.jobs or ())
@@ -138,18 +151,18 @@ def _expandable(folder: str) -> str:
 
 
 class _AlsoRunning:
-    """Adds a command to the first round trip."""
+    """Adds commands to the first round trip."""
 
-    def __init__(self, shell: Shell, command: Command) -> None:
+    def __init__(self, shell: Shell, commands: list[Command]) -> None:
         self._shell = shell
-        self._waiting = [command]
-        self.extra = Result(None)
+        self._waiting = commands
+        self.extras: list[Result] = []
 
     def run_all(self, commands: Sequence[Command]) -> list[Result]:
-        results = self._shell.run_all([*self._waiting, *commands])
-        if self._waiting:
-            self._waiting, self.extra = [], results.pop(0)
-        return results
+        waiting, self._waiting = self._waiting, []
+        results = self._shell.run_all([*waiting, *commands])
+        self.extras += results[: len(waiting)]
+        return results[len(waiting) :]
 
 
 def side_by_side(items: Iterable[T], ask: Callable[[T], R]) -> list[R | ClusterError]:

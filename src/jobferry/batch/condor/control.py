@@ -99,7 +99,7 @@ def _observation(ad: _Ad) -> Observation:
     if ad.job_status == _HELD:
         reason = f"held: {ad.hold_reason or 'no reason given'}"
         if started:
-            return Observation(Phase.ENDED, batch_id, _policy_ending(ad.hold_reason_code, reason), reason)
+            return Observation(Phase.ENDED, batch_id, policy_ending(ad.hold_reason_code, reason), reason)
         return Observation(
             Phase.QUEUED if ad.hold_reason_code in submit.WANTED_HOLDS else Phase.STUCK, batch_id, None, reason
         )
@@ -116,18 +116,28 @@ def _removal(ad: _Ad) -> Observation:
     if ad.remove_reason and "condor_rm" in ad.remove_reason:
         return Observation(Phase.ENDED, batch_id, Ending.CANCELLED, ad.remove_reason)
     reason = ad.hold_reason or ad.last_hold_reason or ad.remove_reason or ""
-    ending = _policy_ending(ad.hold_reason_code or ad.last_hold_reason_code, reason)
+    ending = policy_ending(ad.hold_reason_code or ad.last_hold_reason_code, reason)
     return Observation(Phase.ENDED, batch_id, ending, reason)
 
 
-def _policy_ending(code: int | None, reason: str) -> Ending:
+def policy_ending(code: int | None, reason: str) -> Ending:
     told = (ending for pattern, ending in _POLICY_ENDINGS if pattern.search(reason))
     return _HOLD_ENDINGS.get(code or 0) or next(told, Ending.INTERRUPTED)
 
 
-def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
+def _members(token: str, indices: Sequence[int] | None) -> str:
     members = f" && member(ProcId, {{{', '.join(map(str, indices))}}})" if indices else ""
-    return ["condor_rm", "-constraint", f'{submit.TOKEN_ATTRIBUTE} == "{handle.token}"{members}']
+    return f'{submit.TOKEN_ATTRIBUTE} == "{token}"{members}'
+
+
+def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
+    return ["condor_rm", "-constraint", _members(handle.token, indices)]
+
+
+def remove_command(token: str, indices: Sequence[int], reason: str, unstarted_only: bool) -> Command:
+    """The schedd tests the constraint and removes in one step, so no job can start in between."""
+    unstarted = f" && NumJobStarts == 0 && member(JobStatus, {{{_IDLE}, {_HELD}}})" if unstarted_only else ""
+    return ["condor_rm", "-reason", reason, "-constraint", _members(token, indices) + unstarted]
 
 
 def ending_in_log(log: str) -> Ending | None:

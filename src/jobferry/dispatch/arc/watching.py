@@ -10,6 +10,7 @@ from jobferry.dispatch.evidence import Sighting, Watched
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.judging import Inquest
 from jobferry.dispatch.workspace import Workspace
+from jobferry.journal.answers import Answer
 from jobferry.journal.jobs import load_ticket
 from jobferry.journal.parcels import Stage
 from jobferry.journal.submissions import load_snapshots
@@ -24,7 +25,8 @@ _AWAITING_FILES = ("ACCEPTING", "ACCEPTED", "PREPARING")
 class ArcInquiry:
     """`run` touches no journal, so each service's can run in a thread of its own."""
 
-    problem = new_answer = None
+    problem: str | None = None
+    new_answer: Answer | None = None
 
     def __init__(self, workspace: Workspace, service: Service, watched: list[Watched]) -> None:
         self._service = service

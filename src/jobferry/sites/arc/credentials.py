@@ -15,8 +15,8 @@ from cryptography.x509.oid import NameOID
 from msgspec import Struct
 
 from jobferry.model.errors import ClusterError
+from jobferry.sites.arc import places
 
-SHARED_FOLDER = Path("/tmp")  # Fixed by the grid's conventions, whatever TMPDIR says.
 PROXY_INFO = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")
 _VOMS = x509.ObjectIdentifier("1.3.6.1.4.1.8005.100.100.5")
 _SHORT_NAMES = {NameOID.EMAIL_ADDRESS: "emailAddress", NameOID.SERIAL_NUMBER: "serialNumber"}
@@ -86,11 +86,11 @@ def find_credential(proxy: Path | None = None, token: Path | None = None) -> Cre
     """What is given comes first, then what the environment names, then the usual files; a proxy before a token."""
     if proxy or token:
         return read_proxy(proxy) if proxy else find_token(token)
-    if named := os.environ.get("X509_USER_PROXY"):
-        return read_proxy(Path(named))
+    if named := places.named_proxy():
+        return read_proxy(named)
     if os.environ.get("BEARER_TOKEN") or os.environ.get("BEARER_TOKEN_FILE"):
         return find_token()
-    if os.path.lexists(usual := SHARED_FOLDER / f"x509up_u{os.geteuid()}"):
+    if os.path.lexists(usual := places.usual_proxy()):
         return read_proxy(_own(usual))
     if any(map(os.path.lexists, _usual_token_files())):
         return find_token()
@@ -147,7 +147,7 @@ def _token(origin: str, secret: str) -> Token:
 
 
 def _usual_token_files() -> list[Path]:
-    folders = (os.environ.get("XDG_RUNTIME_DIR"), SHARED_FOLDER)
+    folders = (os.environ.get("XDG_RUNTIME_DIR"), places.SHARED_FOLDER)
     return [Path(folder, f"bt_u{os.geteuid()}") for folder in folders if folder]
 
 

@@ -7,6 +7,8 @@
 
 jf_session=$PWD
 jf_home=$jf_session/.jobferry.d
+jf_lane=$jf_home/lane
+jf_host=$(uname -n)
 
 jf_record() {
     printf '%s %s\0' "$1" "$2" >>"$jf_session/.jobferry.report"
@@ -50,7 +52,8 @@ jf_run_job() {
     [ ! -e .jobferry.report ] || exit 1
     mkdir "$jf_home" && jf_make_folders && jf_stage_in || exit 1
     [ -z "$jf_tell_changes" ] || jf_mark_inputs
-    jf_record host "$(uname -n)" || exit 1
+    jf_list_hosts
+    jf_record host "$jf_host" || exit 1
     jf_started=$(date +%s)
     (jf_redirected "$@")
     jf_code=$?

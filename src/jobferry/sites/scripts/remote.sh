@@ -89,6 +89,46 @@ jf_look() {
     [ ! -f receipt ] || awk '{ print "receipt:" $0 }' receipt
 }
 
+# PARCEL TICKET...: as jf_look. For a parcel that HTCondor transfers, first its events, one a line, and an empty line.
+# They are read first, so a job that they call ended has all its files here.
+jf_look_with_events() {
+    if [ -f "$1/members" ]; then
+        (
+            cd "$1" || exit
+            shift
+            echo sandboxed
+            [ ! -e submitted ] || echo submitted
+            find cancel -type f 2>/dev/null | sed 's|.*/|told |'
+            printf '%s\n' "$@" | awk '
+                { wanted[$0] = 1 }
+                END {
+                    for (ticket = 0; (getline <"members") > 0; ticket++) if (ticket in wanted) print "job", ticket, $1
+                    while ((getline <"events") > 0) {
+                        if (/^[0-9][0-9][0-9] \(/) { split($2, id, "."); event = $0; lines = 0 }
+                        else if ($0 != "...") { if (lines++ < 2) event = event "\t" $0 }
+                        else if ((id[2] + 0) in wanted && event !~ /^006/) print "event", id[2] + 0, event
+                    }
+                    print ""
+                }'
+        ) || return
+    fi
+    jf_look "$@"
+}
+
+# PARCEL [NAME PATH]... -- COMMAND...: lay out catalogue entries for HTCondor, which follows no link to a folder.
+# Why one cannot be had is left for the runner to tell, since it may have another replica to try.
+jf_with_entries() {
+    jf_entries=$1/entries
+    shift
+    while [ "$1" != -- ]; do
+        mkdir -p "$jf_entries/$1" || return
+        cp -RLs "$2" "$jf_entries/$1/data" 2>"$jf_entries/$1/trouble" || rm -rf "$jf_entries/$1/data"
+        shift 2
+    done
+    shift
+    "$@"
+}
+
 # PARCEL TICKET...: take those that nobody has claimed.
 # Each is renamed by itself: on NFS, a runner could still reach into a folder that was renamed.
 jf_revoke() {

@@ -1,0 +1,50 @@
+"""Reaching a cluster through its ARC service. The jobs' ids there stand for their folders."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from jobferry.dispatch.arc.results import fetch_all, read_stream
+from jobferry.dispatch.arc.sending import ArcCarrier
+from jobferry.dispatch.arc.service import Service
+from jobferry.dispatch.arc.watching import ArcInquiry
+from jobferry.dispatch.evidence import Watched
+from jobferry.dispatch.transfer import Choice, Delivery
+from jobferry.dispatch.workspace import Workspace
+from jobferry.journal.jobs import JobRecord
+from jobferry.journal.parcels import Parcel
+from jobferry.journal.submissions import Submission
+from jobferry.model.errors import ClusterError
+from jobferry.sites.site import Survey
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.planning import Planner
+
+
+class ArcWay:
+    keeps_inputs = False
+
+    def __init__(self, workspace: Workspace, service: Service) -> None:
+        self._workspace, self._service = workspace, service
+
+    def carrier(self, survey: Survey, submission: Submission, planner: "Planner") -> ArcCarrier:
+        return ArcCarrier(self._service, survey.cluster, submission, planner.snapshots, planner.catalogue)
+
+    def inquiry(self, watched: list[Watched], ask_scheduler: bool) -> ArcInquiry:
+        # A service has no files that are cheaper to look at than it is to ask.
+        return ArcInquiry(self._workspace, self._service, [entry for entry in watched if ask_scheduler or entry.stops])
+
+    def fetch(self, deliveries: list[Delivery], choice: Choice, on_bytes: Callable[[int], None]) -> None:
+        fetch_all(self._service, deliveries, choice, on_bytes)
+
+    def read_logs(self, record: JobRecord, parcel: Parcel, offsets: dict[str, int]) -> Iterator[tuple[str, bytes]]:
+        job = self._workspace.form_of(record)
+        for stream, offset in dict(offsets).items():
+            for chunk in read_stream(self._service, parcel.batch_id or "", job, stream, offset):
+                yield stream, chunk
+
+    def remains(self, parcel: Parcel, job: int | None) -> list[str]:
+        return [parcel.batch_id] if parcel.batch_id else []
+
+    def remove(self, names: Sequence[str]) -> None:
+        if complaints := self._service.client.clean(list(names)):
+            raise ClusterError(next(iter(complaints.values())))

@@ -1,0 +1,21 @@
+"""Reaching an HTCondor pool. Results arrive in the parcel's folder, so only sending and watching are its own."""
+
+from typing import TYPE_CHECKING
+
+from jobferry.batch.condor.flavours import FILE_TRANSFER
+from jobferry.dispatch.condor.watching import CondorInquiry
+from jobferry.dispatch.shell_way import ShellWay
+from jobferry.sites.site import Survey
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.shipment import Carrier
+
+
+class CondorWay(ShellWay):
+    # Each parcel's folder tells how it was sent, since the setting may have changed while its jobs were live.
+    _INQUIRY = CondorInquiry
+
+    def _carrier_for(self, survey: Survey) -> "type[Carrier]":
+        from jobferry.dispatch.condor.sending import SandboxCarrier
+
+        return SandboxCarrier if survey.cluster.flavour == FILE_TRANSFER else super()._carrier_for(survey)
