@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jobferry.cli.completion import complete_ids
 from jobferry.cli.output import SECONDS, Checked, json_option, open_workspace, print_json_list, print_table, say, tell
 
 if TYPE_CHECKING:
     from jobferry.dispatch.workspace import Selection, Workspace
 
-ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...")
+ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_ids)
+any_ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=complete_ids)
 
 
 def refresh(workspace: "Workspace", selections: "Sequence[Selection]") -> dict[str, str]:
@@ -26,7 +28,7 @@ def refresh(workspace: "Workspace", selections: "Sequence[Selection]") -> dict[s
 
 
 @click.command()
-@click.argument("ids", nargs=-1, metavar="[ID]...")
+@any_ids_argument
 @click.option("--all", "every_row", is_flag=True, help="List each job, however many.")
 @json_option
 def status(ids: tuple[str, ...], every_row: bool, as_json: bool) -> None:
@@ -67,7 +69,7 @@ def _print_submissions(workspace: "Workspace", selections: "Sequence[Selection]"
 
 
 @click.command()
-@click.argument("ids", nargs=-1, metavar="[ID]...")
+@any_ids_argument
 @click.option("--timeout", type=SECONDS, help="Give up after this long, such as 90 (seconds) or 2h.")
 @click.option("--keep-going", is_flag=True, help="Send the rest of a sweep even though its first jobs all failed.")
 @json_option

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from jobferry.cli import clusters, dashboard, following, replicas, results, sending, simulate
+from jobferry.cli import clusters, completion, dashboard, following, replicas, results, sending, simulate
+from jobferry.cli.examples import epilog
 from jobferry.cli.output import tell
 from jobferry.model.errors import JobferryError
 
@@ -61,11 +62,12 @@ class _Jobferry(click.Group):
         replicas.replicas,
         simulate.simulate,
         dashboard.dashboard,
+        completion.completion,
     ],
 )
 @click.version_option(package_name="jobferry")
 def main() -> None:
-    """Describe a job once; it runs on whichever of your clusters has room.
+    """Describe a job once; it runs where it finishes soonest.
 
     \b
     jobferry run -- python -c 'print(6 * 7)'    runs on this machine
@@ -73,3 +75,32 @@ def main() -> None:
     """
     # Large requests make many objects and few cycles; the default setting spends a third of the time looking.
     gc.set_threshold(1_000_000)
+
+
+def _show_remote_commands(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        import logging
+
+        class ToTerminal(logging.Handler):
+            def emit(self, record: logging.LogRecord) -> None:
+                tell(record.getMessage())
+
+        # The second names each HTTPS request, without its headers.
+        for name in ("jobferry.remote", "urllib3.connectionpool"):
+            logger = logging.getLogger(name)
+            logger.handlers = [ToTerminal()]
+            logger.setLevel(logging.DEBUG)
+
+
+def _complete_the_help(command: click.Command, path: str = "") -> None:
+    """Gives it and the commands below it their examples, and -v."""
+    command.epilog = command.epilog or epilog(path)
+    help_text = "Show each command that is sent to a cluster."
+    click.option("-v", "--verbose", is_flag=True, expose_value=False, callback=_show_remote_commands, help=help_text)(
+        command
+    )
+    for name, below in command.commands.items() if isinstance(command, click.Group) else ():
+        _complete_the_help(below, f"{path} {name}".strip())
+
+
+_complete_the_help(main)

@@ -57,6 +57,8 @@ class Journal:
     """It keeps SQLite's rollback journal, as the write-ahead log is unsafe on NFS. Use it from one thread."""
 
     def __init__(self, folder: Path) -> None:
+        if sqlite3.sqlite_version_info < (3, 24):
+            raise JournalError(f"jobferry needs SQLite 3.24 or later, and this Python has {sqlite3.sqlite_version}")
         self.folder = private_folder(folder)
         self.path = journal_path(folder)
         with explaining_faults(self.path):

@@ -6,6 +6,7 @@ framed by a random mark, so banners and chatty start-up files change nothing.
 
 import contextlib
 import io
+import logging
 import os
 import re
 import shlex
@@ -19,6 +20,8 @@ from jobferry.sites.process import Process
 
 DEFAULT_TIMEOUT_S = 30
 _BUFFER_BYTES = 2**18
+_LONGEST_LOGGED = 2000
+_log = logging.getLogger("jobferry.remote")
 
 
 class Route(Protocol):
@@ -29,6 +32,9 @@ class Route(Protocol):
 
 
 class ThisMachine:
+    def __str__(self) -> str:
+        return "here"
+
     def command(self, remote: Command) -> Command:
         return remote
 
@@ -102,6 +108,8 @@ class Shell:
 
     def _script(self, commands: Sequence[Command], redirection: str) -> tuple[str, bytes]:
         mark = new_token()
+        for command in commands if _log.isEnabledFor(logging.DEBUG) else ():
+            _log.debug("%s$ %.*s", self._route, _LONGEST_LOGGED, shlex.join(command))
         lines = [
             # In braces, so that sh runs nothing of a script that was cut short.
             "{",
@@ -124,5 +132,7 @@ class Shell:
             output, _, ending = (outputs[index] if index < len(outputs) else "").partition(f"\n{mark}>")
             status = re.match(r"(\d+)\n", ending)
             complaint = complaints[index] if index < len(complaints) else ""
-            results.append(Result(int(status[1]) if status else None, output, complaint))
+            results.append(result := Result(int(status[1]) if status else None, output, complaint))
+            if result.status != 0:
+                _log.debug("%s: command %d of %d failed: %s", self._route, index + 1, count, result.complaint)
         return results

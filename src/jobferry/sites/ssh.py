@@ -34,6 +34,9 @@ class Ssh:
         self._settings = settings
         self._destination = destination
 
+    def __str__(self) -> str:
+        return self._settings.name
+
     @cached_property
     def _sharing(self) -> list[str]:
         """A connection that the user's own configuration shares is used as it is, with its one-time code."""
