@@ -130,7 +130,9 @@ def main() -> int:
     program = Path(sys.argv[0]).name
 
     def report(message: object) -> None:
-        print(f"{program}: {message}", file=sys.stderr)
+        from jobferry.cli.output import tell
+
+        tell(f"{program}: {message}")
 
     try:
         text = publish(_parse(program, sys.argv[1:]), lambda warning: report(f"warning: {warning}"))

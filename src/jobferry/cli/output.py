@@ -12,16 +12,15 @@ import click
 if TYPE_CHECKING:
     from jobferry.dispatch.workspace import Workspace
 
+# Control characters, those that break a line or reverse the direction of writing, and bytes that are not UTF-8.
+_STEERING = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def printable(text: str, keep: str = "") -> str:
     """Text from jobs and clusters must not steer the terminal."""
-    return re.sub(
-        r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]",
-        lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1],
-        text,
-    )
+    return re.sub(_STEERING, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 class _Progress:
@@ -56,6 +55,9 @@ def tell(message: str) -> None:
 
 
 def open_workspace() -> "Workspace":
+    from jobferry.cli.process import hide_env_values
+
+    hide_env_values()
     from jobferry.dispatch.workspace import Workspace
 
     return Workspace(tell, progress)
@@ -65,11 +67,15 @@ def _json(value: object) -> bytes:
     import msgspec
 
     try:
-        return msgspec.json.encode(value)
+        encoded = msgspec.json.encode(value)
     except UnicodeEncodeError:  # A file name that is not UTF-8, which only escapes can carry.
         import json
 
-        return json.dumps(value, default=msgspec.to_builtins).encode()
+        encoded = json.dumps(value, default=msgspec.to_builtins).encode()
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    # JSON itself requires only the first 32 to be escaped.
+    return re.sub(_STEERING, lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode()
 
 
 def print_json(value: object) -> None:

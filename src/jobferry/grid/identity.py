@@ -12,6 +12,7 @@ from jobferry.grid.names import parse_dn
 _EMAIL = re.compile(r"/(?:emailaddress|email|e)=", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:(vo|voms|fqan|dn)\s*:\s*)?(.*)", re.IGNORECASE)
 _SUBJECT = re.compile(r"/?[\w.]+ ?=")
+_LONGEST_FQAN = 1000  # The time that fnmatch takes can grow with the square of a pattern's length.
 
 
 class Identity(Struct, frozen=True):
@@ -50,6 +51,8 @@ class Identity(Struct, frozen=True):
         if not self.vo or (not prefix and ":" in value):
             return None
         held, wanted = _fqan(self.vo), _fqan(value)
+        if len(wanted) > _LONGEST_FQAN:
+            return False
         # Whoever has a group or a role is also a member of the VO.
         return wanted == held.partition("/")[0] or fnmatchcase(held, wanted) or wanted == f"{held}/*"
 

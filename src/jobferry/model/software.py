@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 _VERSION_START = re.compile(r"-(?=[0-9])")
+_NUMBER = re.compile(r"[0-9]{1,100}")
 
 
 def split_version(software: str) -> tuple[str, tuple[str, ...]]:
@@ -23,7 +24,7 @@ def _compare(left: str, right: str) -> int | None:
     for ours, theirs in zip_longest(left_version, right_version, fillvalue="0"):
         if ours == theirs:
             continue
-        if not (ours.isdecimal() and theirs.isdecimal()):
+        if not (_NUMBER.fullmatch(ours) and _NUMBER.fullmatch(theirs)):
             return None
         if int(ours) != int(theirs):
             return 1 if int(ours) > int(theirs) else -1

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jobferry.model.errors import InputError
 from jobferry.provider import schema
-from jobferry.provider.patterns import compile_pattern
+from jobferry.provider.patterns import Pattern
 from jobferry.provider.record import Record
 from jobferry.reading.text import read_text
 
@@ -20,7 +20,7 @@ _FIELD = re.compile(r"""#.*|"([^"]*)"|'([^']*)'|(\S+)""")
 
 class Binding(Struct, frozen=True):
     origin: str
-    queues: re.Pattern[str]
+    queues: Pattern
     storage_element: str
     directory: str | None
 
@@ -54,7 +54,7 @@ def _binding(fields: Sequence[str], origin: str) -> Binding:
         raise InputError(f"{fields[1][:100]!r} is not the name of a storage element", origin)
     if fields[2:] and not (_DIRECTORY.match(fields[2]) and fields[2].isascii() and fields[2].isprintable()):
         raise InputError(f"{fields[2][:100]!r} is not a directory: write a full path or URL, in ASCII", origin)
-    return Binding(origin, compile_pattern(fields[0], origin), fields[1], fields[2] if fields[2:] else None)
+    return Binding(origin, Pattern(fields[0], origin), fields[1], fields[2] if fields[2:] else None)
 
 
 def binding_records(ce: Record, queue: str, bindings: list[Binding]) -> list[Record]:
@@ -62,7 +62,7 @@ def binding_records(ce: Record, queue: str, bindings: list[Binding]) -> list[Rec
     group = Record(schema.BINDING_GROUP, ce.name, ce.path[1:])
     members: dict[str, Record] = {}
     for binding in bindings:
-        if binding.queues.fullmatch(queue):
+        if binding.queues.matches_any([queue]):
             name = binding.storage_element
             group.put(GlueCESEBindGroupSEUniqueID=name)
             member = members.setdefault(name.lower(), Record(schema.BINDING, name, group))

@@ -21,6 +21,7 @@ from jobferry.reading.text import read_text
 T = TypeVar("T")
 
 _DEFAULT_PORT = 2119
+_LONGEST_LINE = 10_000  # The time that shlex takes grows with the square of a word's length.
 _GLOBUS_KEYS = {"globus-gatekeeper-host": "host", "globus-gatekeeper-port": "port", "port": "port"}
 _STATIC_KEYS = {"GlueCEInfoHostName": "host", "GlueCEInfoGatekeeperPort": "port"}
 
@@ -68,6 +69,8 @@ def _from_globus(path: Path) -> dict[str, Line]:
     found = {}
     for number, line in enumerate(read_text(path, largest_mb=1).split("\n"), 1):
         origin = f"{path}:{number}"
+        if len(line) > _LONGEST_LINE:
+            raise InputError(f"a line may have at most {_LONGEST_LINE} characters", origin)
         try:
             words = [piece for word in shlex.split(line, comments=True) for piece in word.split("=", 1) if piece]
         except ValueError as error:

@@ -1,7 +1,6 @@
 """Writing LDIF. The `ldif` package takes longer to import than a whole run should."""
 
 import binascii
-import os
 import re
 from collections.abc import Iterable
 
@@ -17,9 +16,14 @@ class Entry(Struct, frozen=True):
     values: list[tuple[str, str]]
 
 
+def _as_bytes(text: str) -> bytes:
+    """UTF-8 whatever the locale, as a directory server may run the provider in any."""
+    return text.encode(errors="surrogateescape")
+
+
 def printable(text: str) -> str:
     """GLUE 1.3 holds only ASCII. Other bytes are written as Globus and OpenSSL write them in subjects."""
-    return re.sub(r"[^ -~]", lambda odd: "".join(f"\\x{byte:02X}" for byte in os.fsencode(odd[0])), text)
+    return re.sub(r"[^ -~]", lambda odd: "".join(f"\\x{byte:02X}" for byte in _as_bytes(odd[0])), text)
 
 
 def distinguished_name(path: Iterable[Rdn]) -> str:
@@ -34,5 +38,5 @@ def write(entries: Iterable[Entry]) -> str:
 def _line(pair: tuple[str, str]) -> str:
     name, value = pair
     if _NEEDS_BASE64.search(value):
-        return f"{name}:: {binascii.b2a_base64(os.fsencode(value)).decode()}"
+        return f"{name}:: {binascii.b2a_base64(_as_bytes(value)).decode()}"
     return f"{name}: {value}\n"

@@ -111,8 +111,10 @@ def _add_cluster(publication: Publication, record: Record, ces: list[Record], si
         site.static.apply(member)
         publication.subclusters[member] = subcluster
         file_systems = dict(subcluster.hardware.file_systems)
+        known = set(map(as_compared, file_systems))
         for name in site.static.spelled_out(schema.FILE_SYSTEM, member):
-            if as_compared(name) not in map(as_compared, file_systems):
+            if as_compared(name) not in known:
+                known.add(as_compared(name))
                 file_systems[name] = FileSystem()
         for name, file_system in file_systems.items():
             publication.file_systems.append(glue1.file_system_record(name, file_system, member))
@@ -146,5 +148,5 @@ def _report_unused(cluster: Cluster, site: Configuration, warn: Warn) -> None:
         if not static.used and not static.is_for_another(cluster.system):
             warn(f"{static.origin}: this dn matches no record under mds-vo-name={site.options.mds_vo_name},o=grid")
     for binding in site.bindings:
-        if not any(binding.queues.fullmatch(queue.name) for queue in cluster.queues):
-            warn(f"{binding.origin}: '{binding.queues.pattern}' matches no queue")
+        if not binding.queues.matches_any(queue.name for queue in cluster.queues):
+            warn(f"{binding.origin}: '{binding.queues.text}' matches no queue")

@@ -3,6 +3,7 @@
 import time
 
 from jobferry.batch.base import Access
+from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.table import surveyor
 from jobferry.model.cluster import Cluster
 from jobferry.provider import glue1, ldif, schema
@@ -11,7 +12,7 @@ from jobferry.provider.gatekeeper import find_gatekeeper
 from jobferry.provider.hardware import Hosts
 from jobferry.provider.host_index import HostIndex, distinct_hosts
 from jobferry.provider.options import Options, Warn, check
-from jobferry.provider.patterns import literal
+from jobferry.provider.patterns import literal, timed_patterns
 from jobferry.provider.publication import Configuration, Publication, assemble
 from jobferry.provider.scripts import host_information
 from jobferry.provider.static import StaticFile
@@ -20,6 +21,7 @@ from jobferry.provider.users import read_subjects
 from jobferry.sites.shell import Shell
 
 
+@timed_patterns()
 def publish(options: Options, warn: Warn) -> str:
     """Raises JobferryError rather than return a part, since a BDII publishes whatever it is given."""
     check(options, warn)
@@ -43,7 +45,7 @@ def _survey(options: Options, name: str) -> Cluster:
     servers = options.queues if options.system == "condor" else [options.server] if options.server else []
     access = Access(name, queues=tuple(options.queues), servers=tuple(servers), whole_site=True)
     bin_path = str(options.bin_path.absolute()) if options.bin_path else None
-    return surveyor(options.system).survey(Shell(bin_path=bin_path, timeout_s=options.timeout_s), access)
+    return surveyor(options.system).survey(DoubtingShell(Shell(bin_path=bin_path, timeout_s=options.timeout_s)), access)
 
 
 def _hosts(options: Options, static: StaticFile, cluster: Cluster) -> Hosts:

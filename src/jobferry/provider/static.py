@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jobferry.model.errors import InputError, suggestion
 from jobferry.provider import schema
-from jobferry.provider.patterns import compile_pattern, literal
+from jobferry.provider.patterns import Pattern, literal
 from jobferry.provider.record import Record
 from jobferry.provider.schema import Kind, Syntax
 from jobferry.reading import ldif
@@ -22,14 +22,14 @@ _LARGEST_FILE_MB = 16
 class StaticRecord(Struct):
     origin: str
     kind: Kind
-    patterns: list[tuple[str, re.Pattern[str]]]
+    patterns: list[tuple[str, Pattern]]
     classes: list[str]
     lines: list[Line]
     used: bool = False
 
     @property
     def name_pattern(self) -> str:
-        return self.patterns[0][1].pattern
+        return self.patterns[0][1].text
 
     def is_for_another(self, system: str) -> bool:
         """Whether it is a CE whose id names a different batch system."""
@@ -39,8 +39,8 @@ class StaticRecord(Struct):
     def matches(self, record: Record) -> bool:
         """Parts of the DN that it leaves out match anything."""
         return record.kind is self.kind and all(
-            any(
-                pattern.fullmatch(candidate)
+            pattern.matches_any(
+                candidate
                 for name, value in record.path
                 if name.lower() == wanted
                 for candidate in (value, *record.aliases.get(name, ()))
@@ -87,14 +87,14 @@ def _record(dn: Line, lines: list[Line]) -> StaticRecord:
     return StaticRecord(dn.origin, kind, patterns, classes, [line for line in values if line.name != kind.naming])
 
 
-def _parse_dn(dn: Line) -> list[tuple[str, re.Pattern[str]]]:
+def _parse_dn(dn: Line) -> list[tuple[str, Pattern]]:
     patterns = []
     # Only before "name=", so that {1,3} stays whole.
     for part in re.split(r"(?<!\\),(?=\s*[A-Za-z][\w-]*\s*=)", dn.value):
         name, _, value = (piece.strip() for piece in part.partition("="))
         if not value:
             raise InputError(f"expected name=value in the dn, not {part[:100]!r}", dn.origin)
-        patterns.append((name.lower(), compile_pattern(value, dn.origin, re.IGNORECASE)))
+        patterns.append((name.lower(), Pattern(value, dn.origin, re.IGNORECASE)))
     return patterns
 
 

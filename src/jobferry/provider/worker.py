@@ -47,13 +47,13 @@ def ask_worker(node: str, timeout_s: int) -> Hardware:
 
 def parse_worker(cpu_info: str, memory_info: str, platform: str, mounts: str, release: str, space: str) -> Hardware:
     def cpu_facts(key: str) -> list[str]:
-        return re.findall(rf"^{key}[ \t]*: *(.*\S)", cpu_info, re.MULTILINE)
+        return re.findall(rf"^{key}[ \t]*: *+(.*\S)", cpu_info, re.MULTILINE)
 
-    memory_kb = {key: int(size) for key, size in re.findall(r"^(\w+): +(\d+) kB", memory_info, re.MULTILINE)}
+    memory_kb = {key: int(size) for key, size in re.findall(r"^(\w+): +([0-9]{1,18}) kB", memory_info, re.MULTILINE)}
     if "MemTotal" not in memory_kb or not cpu_facts("processor"):
         raise unreadable("/proc", cpu_info[:100] + memory_info[:100])
     system = dict(re.findall(r"""^(\w+)=["']?(.*?)["']?$""", release, re.MULTILINE))
-    speeds = [int(speed[0]) for text in cpu_facts("cpu MHz") if (speed := re.match(r"\d+", text))]
+    speeds = [int(speed[0]) for text in cpu_facts("cpu MHz") if (speed := re.match(r"[0-9]{1,9}", text))]
     return Hardware(
         cpus=len(cpu_facts("processor")),
         sockets=len(set(cpu_facts("physical id"))) or None,
@@ -73,7 +73,7 @@ def parse_worker(cpu_info: str, memory_info: str, platform: str, mounts: str, re
 def _file_systems(mounts: str, space: str) -> dict[str, FileSystem]:
     sizes = {
         mount_point: (int(size_kb) * 1024, int(free_kb) * 1024)
-        for size_kb, free_kb, mount_point in re.findall(r" (\d+) +\d+ +(\d+) +\S+ (/.*)", space)
+        for size_kb, free_kb, mount_point in re.findall(r" ([0-9]{1,18}) +\d+ +([0-9]{1,18}) +\S+ (/.*)", space)
     }
     found = {}
     for fields in re.findall(r"^(\S+) (\S+) (\S+) (\S+)", mounts, re.MULTILINE):

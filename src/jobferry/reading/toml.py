@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,40 +12,27 @@ from jobferry.model.errors import InputError, suggestion
 
 T = TypeVar("T")
 
-_KEY_PART = r"""(?:[\w-]+|"[^"]*"|'[^']*')"""
+DEEPEST_NESTING = 50
+_LINES_SEARCHED, _CHARACTERS_SEARCHED = 100, 2000
+_KEY_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 _KEY = rf"{_KEY_PART}(?:\s*\.\s*{_KEY_PART})*"
 _HEADER = re.compile(rf"\s*\[+\s*({_KEY})\s*\]+\s*(?:#|$)")
 _ASSIGNMENT = re.compile(rf"\s*({_KEY})\s*=")
+# tomllib's time and memory grow with the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(rf"\.(?:[ \t]*+{_KEY_PART}[ \t]*+\.){{{4 * DEEPEST_NESTING}}}")
 
 
-class Table:
-    def __init__(self, values: dict[str, Any], path: Path, lines: list[str], keys: tuple[str, ...] = ()) -> None:
-        self.values = values
-        self.path = path
-        self._lines = lines
-        self._keys = keys
+class _Lines:
+    """Where keys and values stand in a file. Asking about each in turn takes one pass, not one for each."""
 
-    @classmethod
-    def parse(cls, text: str, path: Path) -> "Table":
-        lines = text.split("\n")
-        try:
-            return cls(tomllib.loads(text), path, lines)
-        except RecursionError:
-            raise InputError("is nested too deeply", str(path)) from None
-        except ValueError as error:
-            raise _syntax_error(str(error), path, lines) from None
+    def __init__(self, text: str) -> None:
+        self._lines = text.split("\n")
+        self._last_found: dict[int, int] = {}
 
-    def origin(self, key: str | None = None, near: str | None = None) -> str:
-        """FILE:LINE of a key, or of the first line from there on that holds `near`."""
-        number = self._line_of((*self._keys, key) if key else self._keys)
-        if near:
-            later = enumerate(self._lines[number - 1 :], number)
-            number = next((found for found, line in later if near in line), number)
-        return f"{self.path}:{number}"
-
-    def _line_of(self, wanted: tuple[str, ...]) -> int:
+    @cached_property
+    def _first_lines(self) -> dict[tuple[str, ...], int]:
+        first_lines: dict[tuple[str, ...], int] = {}
         section: tuple[str, ...] = ()
-        best_line, best_depth = 1, 0
         for number, line in enumerate(self._lines, 1):
             if header := _HEADER.match(line):
                 keys = section = _split_key(header[1])
@@ -52,10 +40,48 @@ class Table:
                 keys = section + _split_key(assignment[1])
             else:
                 continue
-            depth = min(len(keys), len(wanted))
-            if depth > best_depth and keys[:depth] == wanted[:depth]:
-                best_line, best_depth = number, depth
-        return best_line
+            for depth in range(len(keys)):
+                first_lines.setdefault(keys[: depth + 1], number)
+        return first_lines
+
+    def of_key(self, keys: tuple[str, ...]) -> int:
+        """Or of the nearest table around it that has a line of its own."""
+        around = (self._first_lines.get(keys[:depth]) for depth in range(len(keys), 0, -1))
+        return next(filter(None, around), 1)
+
+    def holding(self, text: str, start: int) -> int:
+        """Of an item of the list that begins at `start`. Items are asked for in order, so it follows the last."""
+        last = self._last_found.get(start, start)
+        for number in range(last, min(last + _LINES_SEARCHED, len(self._lines) + 1)):
+            if self._lines[number - 1].find(text, 0, _CHARACTERS_SEARCHED) >= 0:
+                self._last_found[start] = number
+                return number
+        return last
+
+
+class Table:
+    def __init__(self, values: dict[str, Any], path: Path, lines: _Lines, keys: tuple[str, ...] = ()) -> None:
+        self.values = values
+        self.path = path
+        self._lines = lines
+        self._keys = keys
+
+    @classmethod
+    def parse(cls, text: str, path: Path) -> "Table":
+        try:
+            values = None if _ENDLESS_KEY.search(text) else tomllib.loads(text)
+        except RecursionError:
+            values = None
+        except ValueError as error:
+            raise _syntax_error(str(error), path, text.split("\n")) from None
+        if values is None or _is_too_deep(values):
+            raise InputError(f"is nested more than {DEEPEST_NESTING} deep", str(path))
+        return cls(values, path, _Lines(text))
+
+    def origin(self, key: str | None = None, near: str | None = None) -> str:
+        """FILE:LINE of a key, or of the item of its list that holds `near`."""
+        number = self._lines.of_key((*self._keys, key) if key else self._keys)
+        return f"{self.path}:{self._lines.holding(near, number) if near else number}"
 
     @contextmanager
     def blaming(self, key: str) -> Iterator[None]:
@@ -99,6 +125,14 @@ class Table:
         return inner.checked(dict.fromkeys(inner.values, check))
 
 
+def _is_too_deep(values: dict[str, Any]) -> bool:
+    level: list[Any] = [values]
+    for _ in range(DEEPEST_NESTING + 1):
+        members = (member for each in level for member in (each.values() if isinstance(each, dict) else each))
+        level = [member for member in members if isinstance(member, dict | list)]
+    return bool(level)
+
+
 def _split_key(key: str) -> tuple[str, ...]:
     return tuple(part.strip("\"'") for part in re.findall(_KEY_PART, key))
 
@@ -110,6 +144,8 @@ def _syntax_error(message: str, path: Path, lines: list[str]) -> InputError:
     line = lines[number - 1]
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         cause += "; use plain quotes, not typographic ones"
+    elif line.lstrip().startswith("```"):
+        cause += "; remove the ``` lines around it"
     elif "\u00a0" in line:
         cause += "; the line holds a no-break space"
     elif re.search(r"=\s*[^\s\"'\[{]", line) and "overwrite" not in cause:

@@ -13,10 +13,12 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def text(value: object) -> str:
+    """No text is quoted back, as it may be a password."""
     if not isinstance(value, str):
-        raise ValueError(f"expected text in quotes, not {value!r}")
+        found = "a table" if isinstance(value, dict) else "a list" if isinstance(value, list | tuple) else value
+        raise ValueError(f"expected text in quotes, not {found}")
     if _NOT_TEXT.search(value):
-        raise ValueError(f"{value!r} holds a NUL or bytes that are not UTF-8")
+        raise ValueError("a value holds a NUL or bytes that are not UTF-8")
     return value
 
 
