@@ -14,7 +14,7 @@ def test_queues_show_their_load_and_a_silent_cluster_is_named(user, bed, dashboa
     served = dashboard()
     served.await_text("/", "main 2 of 2 1 1 0 1h")
     # Two jobs of half an hour's limit are ahead.
-    assert re.search(r"main 2 of 2 1 1 0 1h (\d+m|1h)", served.text("/"))
+    assert re.search(r"main 2 of 2 1 1 0 1h about (\d+m|1h)", served.text("/"))
     served.await_text("/", "north cannot be asked, so its jobs may show an old state: no controller")
     served.await_text("/1.1", "(last known)")
 

@@ -35,7 +35,14 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    shown_by = (wording.number, wording.duration, wording.moment, wording.ago, wording.as_on_a_terminal)
+    shown_by = (
+        wording.number,
+        wording.duration,
+        wording.roughly,
+        wording.moment,
+        wording.ago,
+        wording.as_on_a_terminal,
+    )
     templates.filters |= {show.__name__: show for show in (*shown_by, format_megabytes, count_unfinished)}
     templates.globals |= {"STATES": _STATES, "CAUSES": tuple(Cause)}
     return templates

@@ -10,16 +10,21 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def number(count: float | None) -> str:
-    """A mean keeps a decimal while that matters."""
+    """A mean below one keeps a decimal."""
     if count is None:
         return "?"
-    return f"{count:,.0f}" if count >= 10 else f"{count:.1f}".removesuffix(".0")
+    return f"{count:,.0f}" if count >= 1 else f"{count:.1f}".removesuffix(".0")
 
 
 def duration(seconds: float) -> str:
     """In two units at most."""
     unit = HOUR if seconds >= DAY else MINUTE if seconds >= HOUR else 1
     return re.sub(r"(?<=[a-z])(?=[0-9])", " ", format_duration(max(0, round(seconds / unit) * unit)))
+
+
+def roughly(seconds: float) -> str:
+    """No more exactly than a forecast deserves."""
+    return f"about {duration(round(seconds / MINUTE) * MINUTE if seconds >= 2 * MINUTE else seconds)}"
 
 
 def moment(at: float) -> str:
