@@ -6,6 +6,7 @@ written straight into the journal, with start times spread over a day.
 """
 
 import json
+import os
 import sqlite3
 import statistics
 import subprocess
@@ -49,8 +50,13 @@ def keep_writing(path, stop, waits):
             journal.execute("COMMIT")
 
 
-def measure(link, journal, began):
-    address, token = link.split("/#token=")
+def cpu_s(server):
+    ticks = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def measure(server, journal, began):
+    address, token = json.loads(server.stdout.readline())["url"].split("/#token=")
 
     def get(path):
         asked = time.perf_counter()
@@ -62,7 +68,9 @@ def measure(link, journal, began):
     report("from the start to the first page, s", time.perf_counter() - began, at_most=2)
     while "693,000 succeeded" not in get("/")[1]:
         time.sleep(0.2)
-    report("from the start to all jobs counted, s", time.perf_counter() - began, at_most=10)
+    report(
+        f"from the start to all jobs counted, s ({cpu_s(server):.1f} of CPU)", time.perf_counter() - began, at_most=10
+    )
     stop, waits, times = threading.Event(), [], {name: [] for name in PAGES}
     threading.Thread(target=keep_writing, args=(journal, stop, waits), daemon=True).start()
     for _ in range(ROUNDS):
@@ -84,7 +92,7 @@ def million():
         began = time.perf_counter()
         with subprocess.Popen([JOBFERRY, "dashboard", "--json"], stdout=subprocess.PIPE, **options) as server:
             try:
-                measure(json.loads(server.stdout.readline())["url"], journal, began)
+                measure(server, journal, began)
                 peak_kb = Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
                 report("peak memory, MB", int(peak_kb) / 1024, at_most=1024)
             finally:

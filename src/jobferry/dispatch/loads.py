@@ -1,18 +1,19 @@
 """How busy a cluster's queues are, for those who keep asking."""
 
 import time
+from random import Random
 
 from msgspec import Struct
 
 from jobferry.broker.explanations import Verdict
-from jobferry.dispatch.freezing import Snapshots
-from jobferry.dispatch.planning import Planner, save_survey, survey_clusters
+from jobferry.broker.placing import Broker
+from jobferry.broker.policies import soonest
+from jobferry.dispatch.planning import save_survey, seen_waits, survey_clusters
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.model.cluster import Cluster, Queue
 from jobferry.model.errors import ClusterError
 from jobferry.model.job import Job
-from jobferry.model.search import Search
 
 _SURVEY = "survey"
 _ONE_CPU = Job("job", ("true",))
@@ -50,6 +51,6 @@ def measure_load(workspace: Workspace, name: str, may_wait: bool) -> ClusterLoad
 
 
 def _queue_loads(workspace: Workspace, cluster: Cluster) -> tuple[QueueLoad, ...]:
-    planner = Planner(workspace, [_ONE_CPU], None, None, Search(), Snapshots.decode([]), picture=[cluster])
-    verdicts = {verdict.queue: verdict for verdict in planner.broker.verdicts(_ONE_CPU)}
+    broker = Broker([cluster], soonest, Random(), waits=seen_waits(workspace, [cluster]))
+    verdicts = {verdict.queue: verdict for verdict in broker.verdicts(_ONE_CPU)}
     return tuple(QueueLoad(queue, verdicts[queue.name]) for queue in cluster.queues)
