@@ -187,12 +187,20 @@ def test_a_script_from_windows_is_the_same_script(read):
         ("arguments = $(a)-$(b)-$(Step)|queue 2 a,b from (|1, x y|)", ["1-x/y-0", "1-x/y-1"]),
         ("arguments = $(Item)|queue in [1:] (a, b c)|arguments = $(arguments)z$(Process)|queue", ["b", "c", "z2"]),
         ("arguments = $Fn(f)|queue f matching files *.sub", ["job"]),
+        ("a = 1|if ! defined a|if x|endif|elif $(a)|arguments = b|else|arguments = c|endif|queue", ["b"]),
         ("queue arguments from (|a b|c|)", ["a/b", "c"]),
         ("arguments = $(Cluster).$(Process)|queue 2", ["${jf_cluster}.0", "${jf_cluster}.1"]),
     ],
 )
 def test_submit_files_queue_jobs_with_their_macros(submit_file, lines, arguments):
     assert ["/".join(as_shown(job).command[1:]) for job in submit_file(lines)] == arguments
+
+
+def test_a_submit_file_includes_another_and_takes_arguments_from_a_sweep(submit_file, tmp_path):
+    (tmp_path / "common").write_text("word = {x}\narguments = $(word)\n")
+    jobs = submit_file("include : common|queue", each=("n=1,2",), command=("{n}",))
+    assert [job.command[1:] for job in jobs] == [("{x}", "1"), ("{x}", "2")]
+    assert not jobs[0].wishes.directives
 
 
 def test_jobs_of_a_submit_file_share_a_sweep_until_their_requests_differ(submit_file):
@@ -213,7 +221,9 @@ def test_jobs_of_a_submit_file_share_a_sweep_until_their_requests_differ(submit_
         ("queue 100001", "over the limit of 100,000 jobs"),
         ("a = " + "x" * 1000 + "|queue 99999", "limit of 50,000,000 characters"),
         ("queue 0", "queues no job"),
-        ("include : other|queue", "`include` are not read"),
+        ("include : job.sub|queue", "at most 8 deep"),
+        ("if version > 8|endif|queue", "understands only `defined NAME`"),
+        ("if true|queue", "has no `endif`"),
         ("queue a from missing.txt", "missing.txt: cannot be read"),
     ],
     ids=lambda text: text[:30],
@@ -231,7 +241,8 @@ PIECES = {
     "--ntasks-per-node= --signal=B: --",
     "#PBS ": "-J -t -o -j -N -q -v -W -F -S -l -lselect= -lnodes= -lwalltime= -lmem= -lncpus= :ncpus= :mpiprocs= :ppn=",
     "#BSUB ": "-n -W -J -Ja[ -M -o -q -gpu~num= -R -Rspan[ptile= -Rrusage[mem= -Raffinity[core(",
-    "": "queue queue~a~in~( queue~matching~ queue~from~ arguments= environment= a= output= "
+    "": "if~ else endif include: "
+    "queue queue~a~in~( queue~matching~ queue~from~ arguments= environment= a= output= "
     "request_cpus= request_memory= "
     "transfer_input_files= transfer_output_files= initialdir= executable= +A= $(a) $(Cluster) $(Process) $INT( $Fpn(",
 }

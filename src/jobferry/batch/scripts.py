@@ -98,7 +98,11 @@ class Source(Struct):
         try:
             yield
         except ValueError as error:
-            raise InputError(f"{subject}: {error}" if subject else str(error), f"{self.path}:{line}") from None
+            # The cause quotes the user's text, which may be huge.
+            cause = re.sub(
+                r"(?s)^(.{150}).{10,}(.{150})$", r"\1...\2", f"{subject}: {error}" if subject else str(error)
+            )
+            raise InputError(cause, f"{self.path}:{line}") from None
 
     def note(self, line: int, text: str) -> None:
         self.notes.setdefault(text, f"{self.path}:{line}")

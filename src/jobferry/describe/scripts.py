@@ -81,6 +81,7 @@ def _draft(reading: Reading, source: Source, base: Path, flags: Draft) -> Draft:
     _set_totals(draft, reading.size, flags)
     if reading.program:
         _add_program(draft, reading, base / reading.program)
+    draft.script = structs.replace(draft.script or script, own_words=len(draft.command or ()))
     if script.warning and not (reading.walltime_s or flags.walltime_s):
         raise ValueError("a signal before the time limit needs that limit; add --time")
     return draft

@@ -89,13 +89,9 @@ class _Templating:
     def form(self, job: Job) -> Job:
         self.in_scripts = set()
         script = _script_position(job.command)
-        # Braces in a submit file's arguments are the program's own.
+        own_words = job.script.own_words if job.script else 0
         command = tuple(
-            word
-            if job.script and job.script.text is None
-            else self.script(word)
-            if at == script
-            else self.argument(word)
+            word if at < own_words else self.script(word) if at == script else self.argument(word)
             for at, word in enumerate(job.command)
         )
         environment = [(name, self.argument(value)) for name, value in job.environment]

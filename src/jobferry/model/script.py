@@ -45,6 +45,7 @@ class Script(Struct, frozen=True, omit_defaults=True):
     system: str
     text: str | None = None  # As it was at submission. It stands for the command's word at `position`.
     position: int = 0
+    own_words: int = 0  # Of the command. Braces in these are plain text.
     members: int = 1  # The length of its own array, which is its sweep's first axis.
     at_once: int | None = None  # A throttle that the batch system is not asked to keep.
     login: bool = False  # It expects what a login shell sets up.

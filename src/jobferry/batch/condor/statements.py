@@ -1,7 +1,7 @@
 """A submit file's assignments and queue statements, down to the settings of each job."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from jobferry.batch.condor import macros
 from jobferry.batch.scripts import MOST_DIRECTIVES, Setting, Source, logical_lines
@@ -13,6 +13,10 @@ CLUSTER = late("${jf_cluster}")
 
 _IDS = {"cluster": CLUSTER, "clusterid": CLUSTER}
 _ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][\w.]*)\s*=(.*)")
+_BRANCH = re.compile(r"(if|elif|else|endif)(?=\s|$)(?!\s*=)(.*)", re.IGNORECASE)
+_INCLUDE = re.compile(r"include\s*:(.*)", re.IGNORECASE)
+_DEEPEST_INCLUDE, _INCLUDE_CHARGE = 8, 10_000
+_TRUTHS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 _LOOP = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECASE)
 _SLICE = re.compile(r"\[(-?[0-9]{0,9}):(-?[0-9]{0,9})(?::([1-9][0-9]{0,8})?)?\]")
 _COMMANDS_OFTEN_REFERRED_TO = re.compile(
@@ -26,12 +30,15 @@ Lines = Iterator[tuple[int, str]]
 def jobs_in(source: Source) -> Iterator[list[Setting]]:
     """The commands of each job, with their macros expanded. The user's own macros are left out."""
     defined: dict[str, Setting] = {}
-    referred_to, process, expansion = macros.references(source.text), 0, macros.Expansion(source.environment)
-    lines = ((number, line.strip()) for number, line in logical_lines(source.text, lambda line: not _is_comment(line)))
+    referred_to: set[str] = set()
+    process, expansion = 0, macros.Expansion(source.environment)
+    lines = _in_force(source, _lines(source.text), lambda text: _now(text, expansion, defined), expansion.charge)
     for number, line in lines:
         with source.blaming(number):
+            expansion.charge(len(line))
             if not line or _is_comment(line):
                 continue
+            referred_to |= macros.references(line)
             if not MARK.match(line):
                 expansion.charge(len(_assign(defined, number, line)))
                 continue
@@ -51,13 +58,66 @@ def jobs_in(source: Source) -> Iterator[list[Setting]]:
                 process += 1
 
 
+def _now(text: str, expansion: macros.Expansion, defined: dict[str, Setting]) -> str:
+    expansion.charge(len(defined))
+    expansion.macros = {name: setting.value for name, setting in defined.items()}
+    return expansion.of(text).strip()
+
+
+def _lines(text: str) -> Lines:
+    return ((number, line.strip()) for number, line in logical_lines(text, lambda line: not _is_comment(line)))
+
+
+def _in_force(
+    source: Source, lines: Lines, expand: Callable[[str], str], charge: Callable[[int], None], depth: int = 0
+) -> Lines:
+    """With `if` and `include` carried out. An included line has the number of the line that includes it."""
+    branches: list[bool | None] = []  # For each open `if`: taken, yet to be taken (False), or over (None).
+    for number, line in lines:
+        with source.blaming(number):
+            if found := _BRANCH.fullmatch(line):
+                _branch(branches, found[1].lower(), lambda: _holds(found[2], expand))
+                continue
+            if branches and not branches[-1]:
+                continue
+            if included := _INCLUDE.fullmatch(line):
+                if depth == _DEEPEST_INCLUDE or included[1].endswith("|"):
+                    raise ValueError(f"include: jobferry reads only files, at most {_DEEPEST_INCLUDE} deep")
+                content = source.read_file(expand(included[1]))
+                charge(len(content) + _INCLUDE_CHARGE)
+                inner = ((number, text) for _, text in _lines(content))
+        yield from _in_force(source, inner, expand, charge, depth + 1) if included else [(number, line)]
+    if branches:
+        raise ValueError("an `if` has no `endif`")
+
+
+def _branch(branches: list[bool | None], word: str, holds: Callable[[], bool]) -> None:
+    if word == "if":
+        branches.append(holds() if not branches or branches[-1] else None)
+    elif not branches:
+        raise ValueError(f"`{word}` has no `if`")
+    elif word == "endif":
+        branches.pop()
+    else:
+        branches[-1] = (word == "else" or holds()) if branches[-1] is False else None
+
+
+def _holds(condition: str, expand: Callable[[str], str]) -> bool:
+    negated, text = condition.lstrip().startswith("!"), expand(condition.lstrip().removeprefix("!")).lower()
+    if found := re.fullmatch(r"defined(?:\s+(\S+))?", text):
+        return bool(found[1] and expand(f"$({found[1]})")) != negated
+    if text not in _TRUTHS:
+        raise ValueError(f"if: jobferry understands only `defined NAME`, true and false, not '{text}'")
+    return _TRUTHS[text] != negated
+
+
 def _is_comment(line: str) -> bool:
     return line.lstrip().startswith("#")
 
 
 def _assign(defined: dict[str, Setting], number: int, line: str) -> str:
     if not (found := _ASSIGNMENT.fullmatch(line)):
-        raise ValueError(f"'{line[:40]}' is not NAME = VALUE or a queue statement; `if` and `include` are not read")
+        raise ValueError(f"'{line[:40]}' is not NAME = VALUE or a queue statement")
     name = found[1].lower()
     value = macros.with_earlier(name, found[2].strip(), defined[name].value if name in defined else "")
     defined[name] = Setting(number, found[1] if name.startswith(("+", "my.")) else name, value)
