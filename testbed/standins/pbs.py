@@ -172,6 +172,9 @@ class Torque(OpenPbs):
     def _listed(self) -> list[Job]:
         return self.jobs
 
+    def _variables(self, job: Job) -> dict[str, str]:
+        return super()._variables(job) | {"PBS_VERSION": f"TORQUE-{self.VERSION}"}
+
     def _state(self, job: Job) -> str:
         return "C" if job.ended else super()._state(job)
 

@@ -92,16 +92,19 @@ def test_a_script_needs_a_cluster_of_its_kind_and_its_queue(user, join):
 
 
 @pytest.mark.parametrize(
-    ("kind", "directives", "suffix"),
-    [("openpbs", "-J 4-8:4 -l select=1:ncpus=2", "."), ("torque", "-t 4,8%1 -l nodes=1:ppn=2", "-")],
+    ("kind", "directives", "suffix", "errors"),
+    [
+        ("openpbs", "-J 4-8:4 -l select=1:ncpus=2", ".", "0[[][48]].ce01.ER"),
+        ("torque", "-t 4,8%1 -l nodes=1:ppn=2", "-", "fit.e?-[48]"),
+    ],
 )
-def test_a_pbs_array_writes_where_qsub_would(user, join, kind, directives, suffix):
+def test_a_pbs_array_writes_where_qsub_would(user, join, kind, directives, suffix, errors):
     join(kind)
     body = 'echo "$PBS_O_WORKDIR $PBS_JOBNAME $PBS_ARRAY_INDEX $PBS_ARRAYID $(wc -l <$PBS_NODEFILE)"; echo oh >&2'
-    user.write("job.pbs", f"#!/bin/sh\n#PBS -N fit {directives}\n{body}\n")
+    user.write("job.pbs", f"#!/bin/sh\n#PBS -N fit -e logs/ {directives}\n{body}\n")
     user("run", "job.pbs")
     assert made(user, "fit.o*") == {f"fit.oN{suffix}{n}": f"{user.folder} fit {n} {n} 2\n" for n in (4, 8)}
-    assert [path.read_text() for path in user.folder.glob("fit.e*")] == ["oh\n", "oh\n"]
+    assert [path.read_text() for path in user.folder.glob(f"logs/{errors}")] == ["oh\n", "oh\n"]
 
 
 def test_an_lsf_array_writes_where_bsub_would(user, join):
@@ -123,8 +126,9 @@ def test_a_job_that_is_deleted_from_a_pbs_without_history_is_cancelled(user, joi
     assert user.states() == ["cancelled"]
 
 
-def test_a_submit_file_runs_in_place(user, join):
-    join("condor")
+@pytest.mark.parametrize("kind", ["condor", "apart"])
+def test_a_submit_file_runs_in_place_where_the_pool_can_see_its_folder(user, join, kind):
+    join(kind)
     user.write("tell.sh", '#!/bin/sh\r\necho "$1 $GREETING $(cat) $PWD"\r\n')
     for number in (0, 1):
         user.write(f"run{number}/in", f"input {number}")
@@ -139,11 +143,14 @@ def test_a_submit_file_runs_in_place(user, join):
         queue 2
     """
     user.write("job.sub", submit_file)
-    user("run", "job.sub")
+    assert ("fresh folder" in user("run", "job.sub").stderr) == (kind == "apart")
+    assert user.results(1, 2)["stdout"].startswith("job 1 hello input 1 /")
+    if kind == "apart":
+        return
     assert made(user, "run*/out*") == {f"out-N.{n}": f"job {n} hello input {n} {user.folder}/run{n}\n" for n in (0, 1)}
 
 
-@pytest.mark.parametrize("kind", ["condor", "condor-over-ssh"])
+@pytest.mark.parametrize("kind", ["condor", "apart"])
 def test_a_submit_file_that_transfers_files_runs_each_job_in_a_folder_of_its_own(user, join, kind):
     join(kind)
     user.write("bin/copy.sh", '#!/bin/sh\ncp "$1" copy; echo done; touch "new-$1"\n')
@@ -160,6 +167,6 @@ def test_a_submit_file_that_transfers_files_runs_each_job_in_a_folder_of_its_own
     """
     user.write("job.sub", submit_file)
     user("run", "job.sub")
-    assert user.results(1, 2)["copy"] == "b"
+    assert (user.results(1, 2)["copy"], user.results(1, 2)["stdout"]) == ("b", "done\n")
     at_home = {"a.copy": "a", "b.copy": "b", "a.out": "done\n", "b.out": "done\n", "new-a": "", "new-b": ""}
     assert made(user, "[abcn][.eo]*") == (at_home if kind == "condor" else {})

@@ -31,8 +31,14 @@ _LEFT_OUT = {
 _SIZE_TOPICS = frozenset({Topic.SHAPE, Topic.MEMORY, Topic.GPUS})
 _PLAIN_PART = re.compile(r"[0-9]+|(ncpus|mpiprocs|mem|ngpus|ppn|gpus)=.*")
 _JOB_NUMBER = late("${PBS_JOBID%%[!0-9]*}")
-# PBS sized both for the job, but the launcher has unset one.
-_PRELUDE = '[ -z "${NCPUS:-}" ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-$NCPUS}"'
+# PBS sized both variables for the job, but the launcher has unset one. The function names a file in a given folder.
+_PRELUDE = r"""[ -z "${NCPUS:-}" ] || export OMP_NUM_THREADS="${OMP_NUM_THREADS:-$NCPUS}"
+jf_pbs_name() {
+    case ${PBS_VERSION:-} in
+        TORQUE*) printf %s "$PBS_JOBNAME.$1${PBS_JOBID%%[!0-9]*}${PBS_ARRAYID:+-$PBS_ARRAYID}" ;;
+        *) echo "$PBS_JOBID.$2" | sed "s/^\([0-9]*\)[^.]*/\1${PBS_ARRAY_INDEX:+[$PBS_ARRAY_INDEX]}/" ;;
+    esac
+}"""
 
 
 def read(source: Source) -> list[Reading]:
@@ -134,7 +140,7 @@ def _from_start(path: str | None) -> str:
 def _streams(settings: Settings, array_flag: str | None) -> tuple[Diversion | None, Diversion | None, bool]:
     index = {"-J": f".{slot(0)}", "-t": f"-{slot(0)}", None: ""}[array_flag]
 
-    def diversion(letter: str) -> Diversion:
+    def diversion(letter: str, suffix: str) -> Diversion:
         usual = f"{JOB_NAME}.{letter}{_JOB_NUMBER}{index}"
         if not (path := re.sub(r"^[\w.-]+:", "", settings.take(f"-{letter}"))):
             return Diversion(_from_start(usual))
@@ -143,9 +149,10 @@ def _streams(settings: Settings, array_flag: str | None) -> tuple[Diversion | No
         path = path.replace("^array_index^", slot(0)) if array_flag else path
         # Torque expands these.
         path = re.sub(r"\$(?:(PBS_JOB(?:ID|NAME)|HOME|USER)\b|\{(PBS_\w+|HOME|USER)\})", _variable, path)
-        return Diversion(path if path.startswith(late("${HOME}")) else _from_start(path), in_folder=usual)
+        in_folder = late(f"$(jf_pbs_name {letter} {suffix})")
+        return Diversion(path if path.startswith(late("${HOME}")) else _from_start(path), in_folder=in_folder)
 
-    stdout, stderr = diversion("o"), diversion("e")
+    stdout, stderr = diversion("o", "OU"), diversion("e", "ER")
     join = settings.parsed("-j", _joining, take=True)
     return (stderr if join == "eo" else stdout, None, True) if join in ("oe", "eo") else (stdout, stderr, False)
 
