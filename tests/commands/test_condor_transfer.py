@@ -1,12 +1,17 @@
 """What an HTCondor pool without a shared file system adds to the contract."""
 
+import os
+import re
+import signal
 import sqlite3
 from contextlib import closing
 
 import pytest
 import tomlkit
 
+from testbed import condor
 from testbed.daemons import until
+from tests.user import is_alive
 
 
 @pytest.fixture
@@ -95,6 +100,21 @@ def test_an_evicted_job_is_started_again_by_jobferry_alone(user, north):
     north.run("condor_rm", "-all")
     user("wait", 1, status=1)
     assert (job_of(user)["state"], job_of(user)["attempts"]) == ("cancelled", 2)
+
+
+@pytest.mark.usefixtures("pool_apart")
+def test_a_job_whose_shadow_dies_before_it_counts_the_start_is_not_started_again(user):
+    # A pool of its own, since the machine keeps that slot until the job's lease ends.
+    with condor.PoolApart("own", 2) as pool:
+        user.configure("own", system="condor", bin_path=str(pool.bin_path))
+        user("submit", "--", *user.counted("echo $$; exec sleep 100"))
+        until(lambda: user("logs", 1).stdout, "the job")
+        shadow = re.findall(r"shadow pid = (\d+)", (pool.folder / "log/SchedLog").read_text())[-1]
+        os.kill(int(shadow), signal.SIGKILL)
+        program = int(user("logs", 1).stdout)
+        until(lambda: not is_alive(program), "HTCondor to stop it", 30)
+        user("run", "--", *user.counted())
+        assert user.starts() == ["1.1", "2.1"]
 
 
 def test_a_hold_for_memory_fails_the_job_with_its_reason_and_its_log(user, north):

@@ -110,7 +110,9 @@ def _resource_settings(request: Request) -> Iterator[tuple[str, object]]:
     if resources.exclusive:
         yield "request_cpus", f"max({{{resources.cpus}, int(TARGET.TotalCpus ?: 0)}})"
     if resources.walltime_s:
-        yield "allowed_job_duration", resources.walltime_s + _TIME_MARGIN_S
+        # Only the second counts the time that files take to travel.
+        limit = "allowed_execute_duration" if request.flavour == FILE_TRANSFER else "allowed_job_duration"
+        yield limit, resources.walltime_s + _TIME_MARGIN_S
 
 
 def _wish_settings(request: Request, access: Access) -> Iterator[tuple[str, object]]:

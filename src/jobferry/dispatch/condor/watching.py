@@ -60,6 +60,8 @@ class CondorInquiry(Inquiry):
         for number in entry.tickets:
             if number in log.jobs:
                 _retell(sighting, number, log.jobs[number], log.stories[number], submitted=bool(entry.batch_id))
+            else:
+                sighting.traces.tickets[number] = Ticket(Place.MISSING)  # The folder was purged in part.
 
     def _actions(self, entry: Watched, sighting: Sighting) -> Iterator[Step]:
         if not (log := self._logs.get(entry.parcel.token)):

@@ -92,7 +92,7 @@ jf_look() {
 # PARCEL TICKET...: as jf_look. For a parcel that HTCondor transfers, first its events, one a line, and an empty line.
 # They are read first, so a job that they call ended has all its files here.
 jf_look_with_events() {
-    if [ -f "$1/members" ]; then
+    if [ -f "$1/members" ] || [ -f "$1/events" ] || [ -f "$1/sandbox.sh" ]; then
         (
             cd "$1" || exit
             shift
