@@ -1,15 +1,22 @@
-"""Start-up time, and reading xRSL beside ARC's parser.
+"""Start-up time, reading xRSL beside ARC's parser, placing beside ARC's broker, and forecasting.
 
-Run it from the checkout: python -m benchmarks.broker [startup] [xrsl]
-`xrsl` needs Debian's python3-nordugrid-arc and nordugrid-arc-plugins-needed, and some minutes for ARC.
+Run it from the checkout: python -m benchmarks.broker [startup] [xrsl] [placing] [forecast]
+`xrsl` and `placing` need Debian's python3-nordugrid-arc and nordugrid-arc-plugins-needed, and some minutes for ARC.
 """
 
+import gc
+import json
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from random import Random
 
 from benchmarks.timing import JOBFERRY, home_in, medians, report, run_parts, seconds
+from jobferry.broker.placing import Broker
+from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
+from jobferry.model.job import Job, Resources
 
 ARC_PARSER = """
 import arc, sys
@@ -21,6 +28,35 @@ import gc, pathlib, sys
 from jobferry.describe.read import describe
 gc.set_threshold(1_000_000)  # As the commands do.
 assert len(describe([pathlib.Path(sys.argv[1])], {}).jobs) == int(sys.argv[2])
+"""
+ARC_BROKER = """
+import arc, json, sys, time
+queues, jobs = json.load(sys.stdin)
+config = arc.UserConfig(arc.initializeCredentialsType(arc.initializeCredentialsType.SkipCredentials))
+targets = []
+for number, queue in enumerate(queues):
+    target = arc.ExecutionTarget()
+    target.ComputingEndpoint.URLString = f"https://c{number}.invalid/arex"
+    target.ComputingEndpoint.HealthState = "ok"
+    share = target.ComputingShare
+    share.Name, share.WaitingJobs, share.FreeSlots = "q", queue["queued"], queue["free"]
+    share.MaxWallTime, share.MaxMainMemory = arc.Period(queue["limit_s"]), queue["memory_mb"]
+    target.ComputingManager.TotalSlots = queue["cpus"]
+    targets.append(target)
+services = arc.ExecutionTargetList(targets)
+broker = arc.Broker(config, "FastestQueue")
+began = time.process_time()
+for cpus, memory_mb, limit_s in jobs:
+    job = arc.JobDescription()
+    job.Resources.SlotRequirement.NumberOfSlots = cpus
+    job.Resources.IndividualPhysicalMemory.max = memory_mb // cpus
+    job.Resources.IndividualWallTime.range.max = limit_s
+    sorter = arc.ExecutionTargetSorter(broker, job)
+    for target in targets:
+        sorter.addEntity(target)
+    sorter.reset()
+    assert not sorter.endOfList()
+print((time.process_time() - began) / len(jobs))
 """
 
 
@@ -64,5 +100,66 @@ def xrsl():
         print(f"The same over all of `jobferry check --json`, {check_s:.2f} s: {arc_s / check_s:.1f}")
 
 
+def grid(random):
+    """A thousand queues of unlike sizes and limits, half of them full."""
+    for _ in range(1000):
+        cpus, full = 16 * random.randint(2, 32), random.random() < 0.5
+        yield {
+            "cpus": cpus,
+            "free": 0 if full else random.randrange(cpus // 4),
+            "queued": random.randrange(40) if full else 0,
+            "limit_s": 3600 * random.randint(4, 96),
+            "memory_mb": 1024 * random.randint(16, 128),
+        }
+
+
+def as_cluster(name, queue, random):
+    """With its nodes and jobs listed, as a survey over ssh has them."""
+    free, memory_mb = queue["free"], queue["memory_mb"]
+    nodes = [Node(f"n{n}", 16, min(16, max(0, free - 16 * n)), memory_mb=memory_mb) for n in range(queue["cpus"] // 16)]
+    running = [
+        BatchJob("q", True, node.cpus - node.free_cpus, queue["limit_s"], random.randrange(queue["limit_s"]))
+        for node in nodes
+        if node.free_cpus < node.cpus
+    ]
+    waiting = [BatchJob("q", False, random.randint(1, 16), random.randint(600, 14400)) for _ in range(queue["queued"])]
+    facts = {"queued": len(waiting), "running": len(running), "cpus": queue["cpus"], "free_cpus": free}
+    only = Queue("q", limits=Limits(queue["limit_s"]), nodes=tuple(node.name for node in nodes), **facts)
+    return Cluster(name, "slurm", queues=(only,), nodes=tuple(nodes), jobs=(*running, *waiting))
+
+
+def cpu_s_per_job(clusters, policy, shapes):
+    jobs = [Job("j", ("x",), Resources(cpus, memory_mb=mb, walltime_s=limit_s)) for cpus, mb, limit_s in shapes]
+    gc.collect()
+    began = time.process_time()
+    broker = Broker(clusters, policy, Random(1))
+    assert all(broker.place(job).candidate for job in jobs)
+    return (time.process_time() - began) / len(jobs)
+
+
+def placing():
+    """In CPU time. The jobs come one at a time, their shapes mixed."""
+    gc.set_threshold(1_000_000)
+    random = Random(1)
+    queues = list(grid(random))
+    clusters = [as_cluster(f"c{number}", queue, random) for number, queue in enumerate(queues)]
+    unlike = [(random.choice((1, 2, 4, 8)), 1000 + 10 * n, random.randint(600, 86400)) for n in range(2000)]
+    few = random.choices(unlike[::20], k=100_000)
+    given = json.dumps([queues, few[:100]])
+    arc_s = float(subprocess.check_output(["/usr/bin/python3", "-c", ARC_BROKER], input=given, text=True))
+    for policy in ("ngsub", "soonest"):
+        for what, shapes, times in (("100,000 jobs of 100 shapes", few, 50), ("2,000 unlike jobs", unlike, 2)):
+            ours_s = cpu_s_per_job(clusters, policy, shapes)
+            figures = f"ARC's broker, {arc_s * 1000:.1f} ms a job, over {policy}, {ours_s * 1000:.3f} ms"
+            report(f"{what}: {figures}", arc_s / ours_s, at_least=times)
+
+
+def forecast():
+    random = Random(1)
+    queue = {"cpus": 80_000, "free": 40, "queued": 50_000, "limit_s": 86400, "memory_mb": 65536}
+    cluster = as_cluster("big", queue, random)
+    report("A forecast behind 50,000 jobs, seconds", cpu_s_per_job([cluster], "soonest", [(8, 1000, 3600)]), at_most=1)
+
+
 if __name__ == "__main__":
-    run_parts(startup, xrsl)
+    run_parts(startup, xrsl, placing, forecast)

@@ -15,7 +15,7 @@ SITE = Access("site", whole_site=True)
 ME = Access("site")
 CONFIG, PARTITIONS, NODES = "scontrol show config", "scontrol -a -o show partition", "scontrol -a -o -d show node"
 SITE_JOBS = "squeue -a -h -r -o %P|%t|%C|%l|%M"
-JOBS = f"{SITE_JOBS}|%u|%a|%q|%r"
+JOBS = "SLURM_TIME_FORMAT=%s squeue -a -h -r -S -p,i -o %P|%t|%C|%l|%M|%u|%a|%q|%F|%S|%r"
 ASSOCIATIONS, QOS, PARENTS = (" ".join(command) for command in accounts.COMMANDS)
 
 
@@ -27,7 +27,9 @@ def slurm(partition="", version="22.05.8", enforced="none"):
         PARTITIONS: f"PartitionName=main {partition} MaxTime=01:00:00 State=UP TotalCPUs=8\n",
         NODES: "NodeName=n1 CPUAlloc=2 CPUTot=8 State=MIXED Partitions=main\n",
         SITE_JOBS: "main|R|2|1:00:00|1:05\nmain,other|PD|1|UNLIMITED|0:00\nmain|RH|1|5:00|0:00\n",
-        JOBS: "main|R|2|1:00:00|1:05|alice|sub|normal|None\nmain|PD|1|5:00|0:00|bob|top|normal|JobHeldUser\n",
+        JOBS: "main|R|2|1:00:00|1:05|alice|sub|normal|7|935|None\n"
+        "main|PD|1|5:00|0:00|bob|top|normal|8|N/A|JobHeldUser\n",
+        "date +%s": "1000\n",
         ASSOCIATIONS: "c|sub|sub||normal|||||\n",
         QOS: "normal|||||||\ntight|1|3|00:10:00|cpu=4|||\n",
         PARENTS: "c|sub|top\nc|top|root\n",
@@ -86,6 +88,23 @@ def test_jobs():
     )
     found = queue(slurm(), SITE)
     assert (found.running, found.queued, found.used_cpus) == (1, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("start", "reason", "starts_in_s", "held"),
+    [
+        ("1600", "Priority", 600, False),
+        ("N/A", "Priority", None, False),
+        ("900", "Resources", None, False),
+        ("31537000", "Resources", None, False),
+        ("1600", "PartitionTimeLimit", None, True),
+        ("1600", "QOSMaxJobsPerUserLimit", None, True),
+    ],
+)
+def test_slurms_estimate_is_taken_only_for_a_job_that_awaits_its_turn(start, reason, starts_in_s, held):
+    cluster = slurm()
+    cluster.answers[JOBS] = f"main|PD|1|5:00|0:00|alice|sub|normal|9|{start}|{reason}\n"
+    assert survey(cluster, ME).jobs == (BatchJob("main", False, 1, 300, None, True, held, "9", starts_in_s),)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from jobferry.broker.policies import policy_named
 from jobferry.describe.draft import Draft, finish
 from jobferry.describe.read import describe
 from jobferry.describe.xrsl.jobs import read_xrsl
-from jobferry.model.cluster import Cluster, Limits, Node, Queue
+from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
 
 
 def cluster(name="a", nodes=(), **facts):
@@ -34,3 +34,18 @@ def broker(*clusters, policy="ngsub", seed=1, **options):
 def places(chooser, count, wanted=None):
     placements = [chooser.place(wanted or job()) for _ in range(count)]
     return [placement.candidate and placement.candidate.target.cluster.name for placement in placements]
+
+
+def running(cpus, limit_s, elapsed_s=0):
+    return BatchJob("q", True, cpus, limit_s, elapsed_s)
+
+
+def waiting(cpus, limit_s, held=False):
+    return BatchJob("q", False, cpus, limit_s, held=held)
+
+
+def listed(name, cpus, *jobs, **facts):
+    """A cluster that shows its jobs."""
+    started = [each.cpus for each in jobs if each.running]
+    counts = {"free_cpus": cpus - sum(started), "running": len(started), "queued": len(jobs) - len(started)}
+    return cluster(name, cpus=cpus, jobs=jobs, **counts, **facts)

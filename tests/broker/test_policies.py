@@ -3,10 +3,13 @@
 from collections import Counter
 
 import pytest
+from msgspec import structs
 
 from jobferry.broker.rejection import Reason, Rejection
 from jobferry.model.cluster import Gpus
+from jobferry.model.job import Input
 from jobferry.model.replicas import Entry, Replica
+from jobferry.sites.arc.xrsl import impossible
 from tests.broker.pictures import broker, cluster, job, places
 
 
@@ -97,3 +100,20 @@ def test_a_cluster_on_request_serves_only_jobs_that_name_it():
     clusters = cluster("a", cpus=1), cluster("local", free_cpus=9)
     assert places(broker(*clusters, on_request=["local"]), 1) == ["a"]
     assert places(broker(*clusters, on_request=["local"]), 1, job(cluster=("local",))) == ["local"]
+
+
+def test_a_callable_is_a_policy():
+    def largest(candidates, random):
+        return max(candidates, key=lambda candidate: candidate.target.size), f"largest of {len(candidates)}"
+
+    chooser = broker(cluster("a", cpus=4), cluster("b", cpus=8), cluster("c", cpus=99, closed="down"), policy=largest)
+    placement = chooser.place(job())
+    assert (placement.candidate.target.label, placement.reason, chooser.moves_jobs) == ("b/q", "largest of 2", False)
+
+
+@pytest.mark.parametrize("odd", ["two\nlines", "a(*b"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_jobs_obstacle_is_not_anothers(odd, order):
+    chooser = broker(cluster(), obstacle=lambda wanted, _: "; ".join(impossible(wanted)) or None)
+    jobs = [structs.replace(job(), inputs=(Input(name, "/x"),)) for name in ("a (b)*", odd)]
+    assert [bool(chooser.place(each).candidate) for each in jobs[::order]] == [True, False][::order]

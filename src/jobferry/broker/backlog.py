@@ -10,7 +10,7 @@ from jobferry.broker.timeline import Queued, Running
 from jobferry.model.cluster import BatchJob, Cluster, Node, Queue
 from jobferry.model.units import DAY, HOUR
 
-SHARE_OF_LIMIT = 0.5
+SHARE_OF_LIMIT = 0.65
 """How much of its time limit a job is expected to use."""
 
 UNKNOWN_RUN_S = HOUR
@@ -18,6 +18,7 @@ NO_LIMIT_S = 365 * DAY
 
 _LONGEST_TYPICAL_S = 6 * HOUR
 _SHORTEST_REST_S = 5
+_SHARE_OF_REST = 0.8
 # Schedulers look only so far down the queue for jobs to backfill. Beyond it, only the sum of the work counts.
 _DEEPEST = 400
 _MOST_ENDS = 100
@@ -104,7 +105,7 @@ def _ending(job: BatchJob) -> Running:
     if not job.limit_s:
         return max(UNKNOWN_RUN_S, elapsed_s), NO_LIMIT_S, job.cpus
     rest_s = max(_SHORTEST_REST_S, job.limit_s - elapsed_s)
-    return SHARE_OF_LIMIT * rest_s, rest_s, job.cpus
+    return _SHARE_OF_REST * rest_s, rest_s, job.cpus
 
 
 def _unseen(cpus: int, typical_s: float) -> list[Running]:

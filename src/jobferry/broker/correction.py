@@ -10,7 +10,9 @@ NEWEST_WAITS = 30
 
 _AT_ONCE_S = 1
 # As if this many forecasts had been right, so that one odd wait changes little.
-_TRUST = 3
+_TRUST = 2
+# And as many more, for each unit of variance in the errors' logarithms: errors that disagree are chance.
+_TRUST_IF_SCATTERED = 10
 _MOST_FACTOR = 10
 
 
@@ -35,9 +37,14 @@ def correction_from(waits: Sequence[SeenWait]) -> Correction:
     newest = waits[-NEWEST_WAITS:]
     delays = sorted([0.0, *[max(0, wait.waited_s) for wait in newest if wait.forecast_s < _AT_ONCE_S]])
     delay_s = delays[len(delays) // 2]
-    ratios = [
-        min(_MOST_FACTOR, max(1 / _MOST_FACTOR, (wait.waited_s - delay_s) / wait.forecast_s))
+    errors = [
+        math.log(min(_MOST_FACTOR, max(1 / _MOST_FACTOR, (wait.waited_s - delay_s) / wait.forecast_s)))
         for wait in newest
         if wait.forecast_s >= _AT_ONCE_S
     ]
-    return Correction(delay_s, math.prod(ratios) ** (1 / (len(ratios) + _TRUST)), len(newest))
+    if not errors:
+        return Correction(delay_s, 1, len(newest))
+    mean = sum(errors) / len(errors)
+    scatter = sum([(error - mean) ** 2 for error in errors]) / len(errors)
+    trust = _TRUST + _TRUST_IF_SCATTERED * scatter
+    return Correction(delay_s, math.exp(sum(errors) / (len(errors) + trust)), len(newest))

@@ -1,11 +1,10 @@
 """Whether jobs that wait should go elsewhere."""
 
-import re
-
 from msgspec import Struct
 
 from jobferry.broker.backlog import SHARE_OF_LIMIT, UNKNOWN_RUN_S, Basis
 from jobferry.broker.candidate import Candidate
+from jobferry.model.cluster import bare_id
 from jobferry.model.job import Job
 
 MOST_MOVES = 4
@@ -62,8 +61,7 @@ def _turn_s(waiting: Waiting, here: Candidate) -> float:
     target = here.target
     if (backlog := target.pool.backlog) is None:
         return 0
-    # The picture has an array's bare number, where a receipt has 12[].server or 12.0.
-    batch_id = re.split(r"[.\[;]", waiting.batch_id or "")[0]
+    batch_id = waiting.token if target.cluster.system == "local" else bare_id(waiting.batch_id or "")
     promised_s = min((job.starts_in_s or 0 for job in backlog.promised if job.batch_id == batch_id), default=None)
     if promised_s is not None and backlog.basis is not Basis.JOBS:
         return SHARE_OF_LIMIT * promised_s

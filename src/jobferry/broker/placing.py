@@ -273,9 +273,7 @@ class Broker:
         placed: list[BatchJob] = []
         for placement, candidate in self._booked.items() if cluster.jobs is not None else ():
             if candidate.target.cluster is cluster:
-                cpus, limit_s = candidate.resources.cpus, candidate.resources.walltime_s
-                count = max(placement.batch_jobs, placement.with_cpus)
-                placed += [BatchJob(candidate.target.queue.name, False, cpus, limit_s, mine=True)] * count
+                placed += _as_listed(placement, candidate)
         return structs.replace(
             cluster,
             queues=tuple(target.queue_now() for target in targets),
@@ -331,6 +329,14 @@ def _opening(chosen: Candidate, count: int, all_lanes: int) -> tuple[int, int]:
     """How many jobs to book at one go, and in how many rounds."""
     lanes, rounds = chosen.forecast.opening(rounds_for(count, all_lanes))
     return min(count, lanes * rounds), rounds
+
+
+def _as_listed(placement: Placement, candidate: Candidate) -> list[BatchJob]:
+    """Where nodes are listed, they still show their CPUs free, so the jobs are listed as about to start."""
+    target, resources = candidate.target, candidate.resources
+    queued = BatchJob(target.queue.name, False, resources.cpus, resources.walltime_s, mine=True)
+    started = structs.replace(queued, running=not target.nodes)
+    return [started] * placement.with_cpus + [queued] * (placement.batch_jobs - placement.with_cpus)
 
 
 def _fitting(candidate: Candidate, rejection: Rejection | None, forecast: bool) -> Verdict:

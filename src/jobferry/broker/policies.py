@@ -21,8 +21,9 @@ Policy = Callable[[Options, Random], tuple[Candidate, str]]
 
 # A queue that tells nothing of its size is tried only when the others are this bad, for each job that it holds.
 _UNKNOWN_WAIT_S = HOUR
-# Free CPUs may be gone by the time the job arrives, and the likelier the fewer there are.
-_LAST_CPUS_S = 5
+# These two settle near ties. The last free CPUs may be gone when the job arrives, and an empty queue is better kept
+# for a wide job.
+_LAST_CPUS_S, _EMPTY_QUEUE_S = 1, 5
 
 
 def _ratio(target: Target) -> float:
@@ -79,12 +80,18 @@ def finish_s(candidate: Candidate) -> float:
     forecast = candidate.forecast
     if (wait_s := forecast.expected_wait_s()) is None:
         wait_s = _UNKNOWN_WAIT_S * (1 + candidate.target.queued)
-    risk_s = _LAST_CPUS_S * candidate.resources.cpus / (candidate.free_cpus or candidate.resources.cpus)
-    return candidate.transfer_s + wait_s + risk_s + forecast.run_s
+    return candidate.transfer_s + wait_s + forecast.run_s
+
+
+def _cost_s(candidate: Candidate) -> float:
+    if not (free := candidate.free_cpus):
+        return finish_s(candidate) + _LAST_CPUS_S + _EMPTY_QUEUE_S
+    emptiness = min(1, candidate.idle_cpus / (candidate.target.size or free))
+    return finish_s(candidate) + _LAST_CPUS_S * candidate.resources.cpus / free + _EMPTY_QUEUE_S * emptiness
 
 
 def soonest(options: Options, random: Random) -> tuple[Candidate, str]:
-    chosen = options.cheapest(finish_s, _load)
+    chosen = options.cheapest(_cost_s, _load)
     if (wait_s := chosen.expected_wait_s) is None:
         return chosen, "its wait is unknown, and no other queue is known to be quick"
     return chosen, wait_in_words(wait_s, chosen.forecast.basis)

@@ -82,30 +82,29 @@ class Timeline:
         free[:end] = [0] * end
 
 
-def play(free: int, running: Sequence[Running], queue: Sequence[Queued]) -> Timeline:
-    """No job in `queue` may be wider than the pool."""
+def play(free: int, running: Sequence[Running], waiting: Sequence[Queued]) -> Timeline:
+    """No waiting job may be wider than the pool."""
     timeline, now = Timeline(), 0.0
-    ends = list(running)
+    ends, queue = list(running), list(waiting)
     heapify(ends)
     limits = sorted([(limit_s, cpus) for _, limit_s, cpus in running])
     while True:
         reserved_at, spare = math.inf, 0
-        left: list[Queued] = []
-        for job in queue:
-            cpus, limit_s, run_s, batch_id = job
-            if cpus <= free and (now + limit_s <= reserved_at or cpus <= spare):
-                free -= cpus
-                if now + limit_s > reserved_at:
-                    spare -= cpus
-                heappush(ends, (now + run_s, now + limit_s, cpus))
-                insort(limits, (now + limit_s, cpus))
-                if batch_id:
-                    timeline.starts.setdefault(batch_id, now)
-            else:
-                if not left:
+        for job in queue[:]:
+            cpus = job[0]
+            if cpus > free:
+                if reserved_at == math.inf:
                     reserved_at, spare = reservation(cpus, free, limits)
-                left.append(job)
-        queue = left
+                    if not free:
+                        break
+            elif (limit_s := now + job[1]) <= reserved_at or cpus <= spare:
+                free -= cpus
+                spare -= cpus if limit_s > reserved_at else 0
+                heappush(ends, (now + job[2], limit_s, cpus))
+                insort(limits, (limit_s, cpus))
+                queue.remove(job)
+                if job[3]:
+                    timeline.starts.setdefault(job[3], now)
         timeline.times.append(now)
         timeline.free.append(free)
         timeline.reserved_at.append(reserved_at)

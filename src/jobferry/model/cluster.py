@@ -1,5 +1,7 @@
 """The picture of a cluster that the broker and the provider share. Unknown is None."""
 
+import re
+
 from msgspec import Struct, field
 
 
@@ -37,8 +39,13 @@ class BatchJob(Struct, frozen=True, array_like=True, gc=False):
     elapsed_s: int | None = None
     mine: bool = False
     held: bool = False  # Waiting for something other than its turn.
-    batch_id: str | None = None  # Of the user's own waiting jobs: the number, which an array's members share.
+    batch_id: str | None = None  # Of the user's own waiting jobs: the bare id or, on this machine, the token.
     starts_in_s: int | None = None  # Of those too: the scheduler's estimate, where it can be trusted.
+
+
+def bare_id(batch_id: str) -> str:
+    """What the members of an array share: 12 of 12[3].server."""
+    return re.split(r"[.\[]", batch_id)[0]
 
 
 class Limits(Struct, frozen=True):

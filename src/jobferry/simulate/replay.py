@@ -1,7 +1,7 @@
 """Running one workload under one policy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 from random import Random
 
@@ -18,6 +18,8 @@ from jobferry.simulate.traces import TraceJob
 HOME, RACE = "home", "race"
 
 _SHORTEST_ROUND_S = 30
+# To save time, the broker is asked about a cluster where no job has ended only in every so many rounds.
+_ROUNDS_TO_ALL = 15
 
 
 class Arrival(Struct, frozen=True, gc=False):
@@ -52,6 +54,8 @@ class Replay:
         self._now_s = 0
         self._ends: list[tuple[int, int, Site, Request]] = []
         self._unsettled: dict[Site, None] = {}  # Those that may be able to start something.
+        self._changed: set[Site] = set()  # Since the last round.
+        self._rounds = 0
         self._racing: dict[int, dict[Site, Request]] = {}
         self._sent: dict[int, _Sent] = {}
         self._seen: dict[str, list[SeenWait]] = {}
@@ -70,7 +74,7 @@ class Replay:
             # A picture that no job will see is not taken.
             if due_s is not None and self._pictured_s < (picture_s := due_s - due_s % (self._stale_s or 1)) <= submit_s:
                 self._run_until(picture_s)
-                self._look()
+                self._broker, self._pictured_s = self._broker_for(self._sites), picture_s
             self._run_until(submit_s)
             request = Request(arrival.job, (arrival.home, arrival.job.user), number, arrival.brokered)
             if arrival.brokered and brokered:
@@ -98,6 +102,7 @@ class Replay:
                 _, _, site, request = heappop(ends)
                 site.finish(request, self._now_s)
                 self._unsettled[site] = None
+                self._changed.add(site)
             self._settle()
             if next_s == round_s:
                 self._reconsider()
@@ -132,12 +137,8 @@ class Replay:
                 copies[site] = structs.replace(request)
                 site.submit(copies[site], self._now_s)
 
-    def _look(self) -> Broker:
-        if self._broker is None or self._pictured_s != self._now_s:
-            clusters = [site.picture(self._now_s) for site in self._sites]
-            self._broker = Broker(clusters, self._policy, self._random, waits=self._seen)
-            self._pictured_s = self._now_s
-        return self._broker
+    def _broker_for(self, sites: Iterable[Site]) -> Broker:
+        return Broker([site.picture(self._now_s) for site in sites], self._policy, self._random, waits=self._seen)
 
     def _place(self, request: Request) -> None:
         assert self._broker is not None
@@ -153,7 +154,14 @@ class Replay:
 
     def _reconsider(self) -> None:
         self._reconsidered_s = now_s = self._now_s
-        broker = self._look()
+        self._rounds += 1
+        changed, self._changed = self._changed, set()
+        if self._rounds % _ROUNDS_TO_ALL == 0:
+            changed = set(self._sites)
+        sources = {sent.site for sent in self._sent.values()}
+        if not changed or len(changed | sources) < 2:
+            return
+        broker = self._broker_for(site for site in self._sites if site in changed or site in sources)
         for number, sent in list(self._sent.items()):
             if number not in self._sent:
                 continue

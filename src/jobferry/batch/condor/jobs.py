@@ -20,6 +20,7 @@ class _Ad(msgspec.Struct, rename="pascal", gc=False):
     """A user may set any but the status to anything at all, such as a number too large to decode."""
 
     job_status: int
+    cluster_id: msgspec.Raw = _NULL
     owner: msgspec.Raw = _NULL
     request_cpus: msgspec.Raw = _NULL
     job_current_start_date: msgspec.Raw = _NULL
@@ -54,12 +55,14 @@ def _count(value: msgspec.Raw) -> int | None:
 def _job(ad: _Ad, queue: str, owner: bytes) -> BatchJob:
     running = ad.job_status in _RUNNING
     began, now = _count(ad.job_current_start_date), _count(ad.server_time)
+    mine, number = bytes(ad.owner) == owner, _count(ad.cluster_id)
     return BatchJob(
         queue=queue,
         running=running,
         cpus=_count(ad.request_cpus) or 1,
         limit_s=_count(ad.allowed_job_duration),
         elapsed_s=max(0, now - began) if running and began and now else None,
-        mine=bytes(ad.owner) == owner,
+        mine=mine,
         held=not running and ad.job_status != _IDLE,
+        batch_id=str(number) if mine and number and not running else None,
     )

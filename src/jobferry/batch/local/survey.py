@@ -11,7 +11,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
     [result] = shell.run_all([status_command(access)])
     status = read_status(result.output())
     jobs = tuple(
-        BatchJob(QUEUE, running, request.cpus, request.limit_s, mine=True)
+        BatchJob(QUEUE, running, request.cpus, request.limit_s, mine=True, batch_id=None if running else request.token)
         for request in status.requests
         for running, members in ((True, request.running), (False, request.waiting))
         for _ in members

@@ -44,10 +44,10 @@ def parse_jobs(narrow: str, wide: str, clock: str, limits_s: Mapping[str, int | 
             members = details.get((row[1], running, row[4][:_QUEUE_WIDTH]))
             detail = members.pop() if members else _Detail(row[2], row[4], 1, None)
             queue = detail.queue if detail.queue in candidates else candidates[0]
-            held = not running and state != "PEND"
-            jobs.append(
-                BatchJob(queue, running, detail.cpus, limits_s.get(queue), detail.elapsed_s, detail.user == user, held)
-            )
+            held, mine = not running and state != "PEND", detail.user == user
+            own_id = row[1] if mine and not running else None
+            limit_s = limits_s.get(queue)
+            jobs.append(BatchJob(queue, running, detail.cpus, limit_s, detail.elapsed_s, mine, held, own_id))
     return jobs
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from jobferry.batch.answers import unreadable
 from jobferry.batch.pbs.syntax import Record, records
-from jobferry.model.cluster import BatchJob
+from jobferry.model.cluster import BatchJob, bare_id
 from jobferry.model.errors import ClusterError
 
 _RUNNING = frozenset("RESU")
@@ -66,14 +66,16 @@ def parse_jobs(output: str, user: str) -> list[BatchJob]:
 def _job(record: Record, user: str) -> BatchJob:
     state = record.text("job_state")
     running = state in _RUNNING
+    mine = record.text("Job_Owner").partition("@")[0] == user
     return BatchJob(
         queue=record.required("queue"),
         running=running,
         cpus=max(_cpus_in(record.text("Resource_List.nodes")), *(record.number(key) or 1 for key in _CPU_KEYS)),
         limit_s=record.seconds("Resource_List.walltime"),
         elapsed_s=record.seconds("resources_used.walltime") or 0 if running else None,
-        mine=record.text("Job_Owner").partition("@")[0] == user,
+        mine=mine,
         held=state in "HW",
+        batch_id=bare_id(record.name) if mine and not running else None,
     )
 
 

@@ -14,14 +14,21 @@ from jobferry.batch.slurm.partitions import Partition, User
 from jobferry.batch.tally import Tally
 from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
 from jobferry.model.errors import ClusterError
+from jobferry.model.units import DAY
 
 # No job names: they are free text, and other people's.
-_JOB_FORMAT = "%P|%t|%C|%l|%M|%u|%a|%q|%r"
+_JOB_FORMAT = "%P|%t|%C|%l|%M|%u|%a|%q|%F|%S|%r"
 # No account either: without accounting, that is free text too.
 _SITE_JOB_FORMAT = "%P|%t|%C|%l|%M"
 _SITE_JOB = re.compile(r"([^|]+)\|([A-Z]+)\|(\d+)\|([^|]*)\|([^|]*)")
 _WAITING = frozenset({"PD", "RD", "RF", "RH", "RQ", "SE"})
-_NOT_ITS_TURN = re.compile(r"JobHeld|Dependency|BeginTime|JobArrayTaskLimit|.*requeued.held")
+_NOT_ITS_TURN = re.compile(
+    r"JobHeld|Dependency|BeginTime|JobArrayTaskLimit|.*requeued.held|Assoc|QOS|Max\w+PerAccount|Partition|Invalid"
+)
+# For any other reason, a start time says only when the job will be looked at again, or is left over from earlier.
+_PLANNED = ("Priority", "Resources")
+# Behind a job with no time limit, Slurm puts the start a year ahead.
+_FURTHEST_START_S = 180 * DAY
 
 _LAYOUT_COMMANDS = (
     syntax.command("scontrol", "show", "config"),
@@ -33,7 +40,8 @@ COMMANDS = (
     ["id", "-un"],
     ["id", "-Gn"],
     *_LAYOUT_COMMANDS,
-    syntax.command("squeue", "-a", "-h", "-r", "-o", _JOB_FORMAT),
+    syntax.command("squeue", "-a", "-h", "-r", "-S", "-p,i", "-o", _JOB_FORMAT, settings=("SLURM_TIME_FORMAT=%s",)),
+    ["date", "+%s"],
     # Last, so that a silent accounting daemon costs only these answers.
     *accounts.COMMANDS,
 )
@@ -50,11 +58,11 @@ def survey(shell: Shell, access: Access) -> Cluster:
 
 
 def parse_survey(results: list[Result], access: Access) -> Cluster:
-    name, groups, settings, partition_list, node_list, job_list, *accounting = results
+    name, groups, settings, partition_list, node_list, job_list, clock, *accounting = results
     config = _parse_config(settings.output())
     user = _user(name.stdout.strip(), groups.stdout.split(), config, accounting, access)
     partitions = _partitions(partition_list.output(), user, access)
-    jobs, mine = _parse_jobs(job_list.output(), user.name)
+    jobs, mine = _parse_jobs(job_list.output(), user.name, syntax.number(clock.stdout.strip()))
     # PrivateData=nodes makes the node list fail; the partitions' own totals still serve.
     return _cluster(access, config, partitions, node_list.stdout, jobs, mine)
 
@@ -127,11 +135,12 @@ def _cluster(
     )
 
 
-def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
+def _parse_jobs(output: str, user: str, now: int | None) -> tuple[list[BatchJob], list[_MyJob]]:
     jobs, mine = [], []
     seconds = lru_cache(maxsize=None)(syntax.seconds)
-    for partitions, state, cpus, limit, elapsed, owner, account, qos, reason in syntax.rows(output, 9):
+    for partitions, state, cpus, limit, elapsed, owner, account, qos, number, start, reason in syntax.rows(output, 11):
         running = state not in _WAITING
+        awaited = owner == user and not running
         job = BatchJob(
             queue=_counted_in(partitions),
             running=running,
@@ -140,11 +149,18 @@ def _parse_jobs(output: str, user: str) -> tuple[list[BatchJob], list[_MyJob]]:
             elapsed_s=seconds(elapsed) if running else None,
             mine=owner == user,
             held=not running and _NOT_ITS_TURN.match(reason) is not None,
+            batch_id=number if awaited else None,
+            starts_in_s=_starts_in(syntax.number(start), now) if awaited and reason in _PLANNED else None,
         )
         jobs.append(job)
         if job.mine:
             mine.append(_MyJob(job, account, qos))
     return jobs, mine
+
+
+def _starts_in(start: int | None, now: int | None) -> int | None:
+    """Both are by the cluster's clock. A start in the past is a plan that came to nothing."""
+    return start - now if start and now and 0 < start - now < _FURTHEST_START_S else None
 
 
 def _counted_in(partitions: str) -> str:

@@ -17,9 +17,9 @@ _DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
 _ABSENT = frozenset({"", "(null)", "N/A", "NONE", "None"})
 
 
-def command(program: str, *arguments: str) -> list[str]:
+def command(program: str, *arguments: str, settings: tuple[str, ...] = ()) -> list[str]:
     variables = ["SLURM_CLUSTERS", *_DISTURBING_VARIABLES.get(program, "").split()]
-    return ["env", *(part for variable in variables for part in ("-u", variable)), program, *arguments]
+    return ["env", *(part for variable in variables for part in ("-u", variable)), *settings, program, *arguments]
 
 
 def records(output: str, first_key: str) -> list[dict[str, str]]:

@@ -1,0 +1,129 @@
+"""Expected waits, and the choices that `soonest` makes by them."""
+
+import pytest
+from msgspec import structs
+
+from jobferry.broker.correction import SeenWait
+from jobferry.model.cluster import BatchJob, Cluster, Gpus, Node, Queue
+from tests.broker.pictures import broker, cluster, job, listed, places, running, waiting
+
+HOUR = 3600
+
+
+def placed(*clusters, wanted=None, uploads=None, **options):
+    return broker(*clusters, policy="soonest", **options).place(wanted or job(time="1h"), uploads=uploads)
+
+
+def division(placements):
+    return {placement.candidate.target.cluster.name: placement.count for placement in placements}
+
+
+@pytest.mark.parametrize(
+    ("jobs", "flags", "wait_s"),
+    [
+        ([running(4, 1000)], {"cpus": "4"}, 0),
+        ([running(4, 1000)], {"cpus": "5"}, 800),
+        ([running(8, 2000, elapsed_s=1500)], {}, 400),
+        ([running(8, 1000), waiting(8, 1000)], {}, 800 + 650),
+        ([running(8, 1000), waiting(8, 1000, held=True)], {}, 800),
+        ([running(8, 1000), waiting(9, 1000)], {}, 800),
+        # The wide job has all CPUs reserved from 1000 s, so only a job that ends by then may pass it.
+        ([running(4, 1000), waiting(8, 1000)], {"time": "1000s"}, 0),
+        ([running(4, 1000), waiting(8, 1000)], {"time": "1001s"}, 800 + 650),
+        ([running(4, 1000), waiting(6, 1000)], {"cpus": "2"}, 0),
+        ([running(4, 1000), waiting(6, 1000)], {"cpus": "3"}, 800 + 650),
+        ([running(8, 1000), *[waiting(1, 1000)] * 8000], {}, 800 + 1000 * 650),
+    ],
+)
+def test_the_queue_is_played_forward_with_backfilling(jobs, flags, wait_s):
+    placement = placed(listed("a", 8, *jobs), wanted=job(**{"time": "1h"} | flags))
+    assert (placement.expected_wait_s, placement.basis) == (wait_s, "the job list")
+
+
+def test_a_long_queue_of_short_jobs_beats_an_empty_one_behind_a_long_job():
+    clusters = listed("short", 8, running(8, 60), *[waiting(8, 60)] * 5), listed("long", 8, running(8, 24 * HOUR))
+    assert places(broker(*clusters, policy="soonest"), 1) == ["short"]
+    assert places(broker(*clusters, policy="ngsub"), 1) == ["long"]
+
+
+def test_free_cpus_are_no_use_without_the_gpu_or_on_separate_nodes():
+    no_gpu = listed("a", 8, running(1, 1000), nodes=[{"free_cpus": 7, "gpus": (Gpus(None, 1, 0),)}])
+    scattered = listed("a", 16, running(7, 1000), running(7, 1000), nodes=[{"free_cpus": 1}] * 2)
+    assert placed(no_gpu).expected_wait_s == placed(scattered).expected_wait_s == 0
+    assert placed(no_gpu, wanted=job(gpus="1")).expected_wait_s == 800
+    assert placed(scattered, wanted=job(cpus="2")).expected_wait_s == 800
+
+
+def test_queues_on_the_same_nodes_share_their_backlog_and_what_is_placed():
+    queues = tuple(Queue(name, cpus=8, free_cpus=0, nodes=("n",)) for name in ("q", "other"))
+    jobs = (running(8, 1000), waiting(8, 1000))
+    chooser = broker(Cluster("a", "slurm", queues=queues, nodes=(Node("n", 8, 0),), jobs=jobs), policy="soonest")
+    waits = [chooser.place(job(cpus="8", time="1000s", queue=(name,))).expected_wait_s for name in ("other", "q")]
+    assert waits == [800 + 650, 800 + 2 * 650]
+
+
+def test_with_less_to_see_it_falls_back_and_says_so():
+    hidden = placed(cluster(cpus=8, free_cpus=0, jobs=()))
+    short, long = (placed(cluster(cpus=8, free_cpus=0, running=8, queued=queued)) for queued in (8, 80))
+    blind = placed(cluster())
+    assert (hidden.basis, short.basis) == ("CPUs in use, as others' jobs are hidden", "totals only")
+    assert hidden.expected_wait_s > 0
+    assert long.expected_wait_s - short.expected_wait_s == pytest.approx(9 * HOUR, abs=1)
+    assert (blind.expected_wait_s, blind.basis, blind.candidate.target.label) == (None, "", "a/q")
+
+
+def test_the_schedulers_word_counts_where_the_queue_cannot_be_seen():
+    mine = BatchJob("q", False, 1, HOUR, mine=True, batch_id="7", starts_in_s=100_000)
+    promised = placed(cluster(cpus=8, free_cpus=0, queued=1, jobs=(mine,)))
+    offered = placed(cluster(cpus=8, queued=50, running=6, free_cpus_for=((2, 2 * HOUR),)))
+    assert (promised.expected_wait_s, offered.expected_wait_s) == (65_000, 0)
+    assert promised.basis == offered.basis == "the scheduler's own estimate"
+
+
+def test_seen_waits_correct_the_forecast():
+    idle, busy = listed("idle", 8), listed("busy", 8, running(8, 1000))
+    assert placed(idle, busy, waits={"idle/q": [SeenWait(0, HOUR)] * 2}).candidate.target.label == "busy/q"
+    assert placed(idle, waits={"idle/q": [SeenWait(0, 2), SeenWait(0, HOUR), SeenWait(0, 2)]}).expected_wait_s == 2
+    slow = placed(busy, waits={"busy/q": [SeenWait(100, 400)] * 2})
+    assert (slow.forecast_s, slow.expected_wait_s, slow.basis) == (800, 1600, "the job list and 2 earlier waits")
+
+
+def test_sending_inputs_and_a_slow_machine_count_as_time():
+    idle, busy = listed("idle", 8), listed("busy", 8, running(8, 1000))
+    assert placed(idle, busy, uploads={"idle": 10**9}).candidate.target.label == "idle/q"
+    assert placed(idle, busy, uploads={"idle": 10**11}).candidate.target.label == "busy/q"
+    slow, fast = (structs.replace(each, benchmarks={"spec": score}) for each, score in ((idle, 10), (busy, 20)))
+    assert placed(slow, fast, wanted=job(time="1m")).candidate.target.label == "idle/q"
+    assert placed(slow, fast, wanted=job(time="10h")).candidate.target.label == "busy/q"
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("count", [40, 1_000_000])
+def test_a_sweep_is_divided_so_that_its_parts_end_together(count, packed):
+    chooser = broker(listed("a", 12), listed("b", 4), listed("c", 4, running(4, 1000)), policy="soonest")
+    parts = division(chooser.place_many(job(), count, packs=lambda _: packed, runtime_s=100))
+    ends_s = [-(-parts[name] // cpus) * 100 for name, cpus in (("a", 12), ("b", 4))]
+    assert sum(parts.values()) == count
+    assert ("c" in parts) == (count > 40)
+    assert max(ends_s) <= (300 if count == 40 else count * 100 / 20 + 400)
+
+
+def test_a_sweep_of_gpu_jobs_is_divided_by_gpus():
+    few, many = (listed(name, 8, nodes=[{"gpus": (Gpus(None, n, n),)}]) for name, n in (("few", 1), ("many", 4)))
+    assert division(broker(few, many, policy="soonest").place_many(job(gpus="1"), 100)) == {"few": 20, "many": 80}
+
+
+def test_a_release_gives_the_time_back_and_a_saved_picture_keeps_it():
+    chooser, wide = broker(picture := listed("a", 8), policy="soonest"), job(cpus="8", time="1000s")
+    first, second = chooser.place(wide), chooser.place(wide)
+    assert (first.expected_wait_s, second.expected_wait_s) == (0, 650)
+    chooser.release(first)
+    chooser.release(second)
+    assert chooser.place(wide).expected_wait_s == 0
+    assert placed(chooser.picture_now(picture), wanted=wide).expected_wait_s == 650
+
+
+def test_every_policy_and_every_verdict_tells_the_wait():
+    chooser = broker(listed("a", 8, running(8, HOUR)), policy="random")
+    assert chooser.verdicts(job())[0].text.endswith("a wait of about 48m expected, from the job list")
+    assert chooser.place(job()).expected_wait_s == 2880
