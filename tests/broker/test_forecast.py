@@ -1,9 +1,13 @@
 """Expected waits, and the choices that `soonest` makes by them."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec import structs
 
 from jobferry.broker.correction import SeenWait
+from jobferry.broker.moving import Waiting
+from jobferry.model.job import Job
 from jobferry.model.cluster import BatchJob, Cluster, Gpus, Node, Queue
 from tests.broker.pictures import broker, cluster, job, listed, places, running, waiting
 
@@ -120,10 +124,27 @@ def test_a_release_gives_the_time_back_and_a_saved_picture_keeps_it():
     chooser.release(first)
     chooser.release(second)
     assert chooser.place(wide).expected_wait_s == 0
-    assert placed(chooser.picture_now(picture), wanted=wide).expected_wait_s == 650
+    assert placed(chooser.picture_now(picture), wanted=wide).expected_wait_s == 800
 
 
 def test_every_policy_and_every_verdict_tells_the_wait():
     chooser = broker(listed("a", 8, running(8, HOUR)), policy="random")
     assert chooser.verdicts(job())[0].text.endswith("a wait of about 48m expected, from the job list")
     assert chooser.place(job()).expected_wait_s == 2880
+
+
+_COUNT = st.none() | st.integers(0, 20) | st.just(10**9)
+_TIME = st.none() | st.integers(0, 10**8)
+_JOBS = st.builds(BatchJob, st.just("q"), st.booleans(), st.integers(0, 30), _TIME, _TIME, st.booleans())
+_COUNTS = dict.fromkeys(("cpus", "free_cpus", "queued", "running", "max_running"), _COUNT)
+_PICTURES = st.fixed_dictionaries({**_COUNTS, "jobs": st.none() | st.lists(_JOBS, max_size=6).map(tuple)})
+
+
+@given(_PICTURES, _PICTURES, st.sampled_from([1, 7, 100_000]))
+def test_figures_that_contradict_each_other_still_give_every_job_a_place(first, second, count):
+    chooser = broker(cluster("a", **first), cluster("b", **second), policy="soonest")
+    placements = chooser.place_many(Job("j", ()), count)
+    assert sum(division(placements).values()) == count
+    assert all((placement.expected_wait_s or 0) >= 0 for placement in placements)
+    moves = chooser.reconsider(Waiting(Job("j", ()), count, "a/q", "", None, False, 0, 600, 0, None))
+    assert division(moves).keys() <= {"b"}

@@ -78,3 +78,10 @@ def test_a_dry_cluster_takes_its_share_of_a_sweep_and_none_come_back(packed):
     full = listed("there", 12, *[running(1, 1000)] * 12)
     own = listed("here", 4, *[running(1, 1000)] * 4, *[waiting(1, 150)] * (1600 - taken))
     assert not moved(own, full, label="there/q", count=taken - 12, running=12, moves=1, **sweep)
+
+
+def test_two_clusters_at_work_on_a_sweep_do_not_trade_jobs():
+    """Each job takes five hours, which the other cluster's job list does not show."""
+    own = [BatchJob("q", True, 1, None, 60, mine=True)] * 4 + [BatchJob("q", False, mine=True)] * 40
+    sweep = {"job": job(), "count": 40, "running": 4, "runtime_s": 18_000}
+    assert not moved(listed("here", 4, *own), listed("there", 4, *own), **sweep)

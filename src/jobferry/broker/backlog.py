@@ -18,7 +18,7 @@ NO_LIMIT_S = 365 * DAY
 
 _LONGEST_TYPICAL_S = 6 * HOUR
 _SHORTEST_REST_S = 5
-_SHARE_OF_REST = 0.8
+_SHARE_OF_REST = 0.8  # Of a job that is running: those that fail do so early.
 # Schedulers look only so far down the queue for jobs to backfill. Beyond it, only the sum of the work counts.
 _DEEPEST = 400
 _MOST_ENDS = 100
@@ -41,6 +41,7 @@ class Backlog(Struct):
     queue: list[Queued]
     further_cpu_s: float  # Of waiting jobs that are not in `queue`.
     promised: list[BatchJob]  # The user's waiting jobs for which the scheduler gives a start.
+    has_mine: bool
 
 
 def backlog_of(cluster: Cluster, queue: Queue, nodes: Sequence[Node], shares: Mapping[str, float]) -> Backlog | None:
@@ -50,14 +51,16 @@ def backlog_of(cluster: Cluster, queue: Queue, nodes: Sequence[Node], shares: Ma
         return None
     jobs = [job for job in cluster.jobs or () if job.queue in shares]
     started = [job for job in jobs if job.running]
-    waiting = [job for job in jobs if not job.running]
+    stopped = {other.name for other in cluster.queues if not other.starts_jobs}
+    waiting = [job for job in jobs if not job.running and job.queue not in stopped]
     listed_cpus = sum([job.cpus for job in started])
     hidden = 2 * listed_cpus < cpus - free and all(job.mine for job in cluster.jobs or ())
     basis = Basis.TOTALS if cluster.jobs is None else Basis.HIDDEN if hidden else Basis.JOBS
     limit_s = queue.limits.default_walltime_s or queue.limits.max_walltime_s
     typical_s = min(_LONGEST_TYPICAL_S, SHARE_OF_LIMIT * limit_s) if limit_s else UNKNOWN_RUN_S
 
-    sharing = [(other, shares[other.name]) for other in cluster.queues if other.name in shares]
+    moving = shares.keys() - stopped
+    sharing = [(other, shares[other.name]) for other in cluster.queues if other.name in moving]
     unlisted = max(0, round(sum([(other.queued or 0) * share for other, share in sharing])) - len(waiting))
     width = max(1, (cpus - free) // (round(sum([(other.running or 0) * share for other, share in sharing])) or cpus))
     starting = min(unlisted, free // width)
@@ -69,7 +72,8 @@ def backlog_of(cluster: Cluster, queue: Queue, nodes: Sequence[Node], shares: Ma
     if basis is Basis.HIDDEN and not free:
         further_cpu_s += cpus * typical_s / 2  # A full cluster seldom has an empty queue.
     promised = [job for job in waiting if job.starts_in_s is not None]
-    return Backlog(basis, cpus, free - starting * width, sorted(running), ahead, further_cpu_s, promised)
+    has_mine = any(job.mine for job in jobs)
+    return Backlog(basis, cpus, free - starting * width, sorted(running), ahead, further_cpu_s, promised, has_mine)
 
 
 def _size(queue: Queue, nodes: Sequence[Node]) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from jobferry.broker.backlog import SHARE_OF_LIMIT, UNKNOWN_RUN_S, Basis
 from jobferry.broker.candidate import Candidate
+from jobferry.broker.policies import finish_s
 from jobferry.model.cluster import bare_id
 from jobferry.model.job import Job
 
@@ -38,6 +39,7 @@ class Stay:
     def __init__(self, waiting: Waiting, here: Candidate, stuck: bool = False) -> None:
         """A queue is `stuck` if it would not start them as things are."""
         self._waiting, self._run_s = waiting, here.forecast.run_s
+        self._dry: dict[Candidate, bool] = {}  # As it was before any of these jobs were booked there.
         self.lanes = waiting.running or here.forecast.lanes
         if waiting.running:
             self._first_s = self._run_s / 2
@@ -46,11 +48,17 @@ class Stay:
         else:
             self._first_s = max(_turn_s(waiting, here), _PART_OF_WAITED * waiting.waited_s)
 
-    def worth_moving(self, left: int, finish_s: float) -> int:
-        """How many of the last of the first `left` jobs had better end at `finish_s` elsewhere."""
-        start_s, caution = max(0, finish_s - self._run_s), 1 + self._waiting.moves
-        if self._first_s >= start_s / _PART_OF_WAIT + caution * _LEAST_GAIN_S:
+    def worth_moving(self, left: int, there: Candidate) -> int:
+        """How many of the `left` jobs that are still here, counted from the last, had better go there."""
+        if not (backlog := there.target.pool.backlog):
+            return 0
+        start_s, caution = max(0, finish_s(there) - self._run_s), 1 + self._waiting.moves
+        if not self._waiting.running and self._first_s >= start_s / _PART_OF_WAIT + caution * _LEAST_GAIN_S:
             return left
+        # The picture does not tell how much of the sweep another cluster has before it. If two that are at work on it
+        # could take from each other, each might think the other's part the smaller.
+        if not self._dry.setdefault(there, not backlog.has_mine or there.forecast.wait_s() == 0):
+            return 0
         gain_s = start_s / _PART_OF_BACKLOG + caution * _LEAST_BACKLOG_GAIN_S
         rounds = max(0 if self._waiting.running else 1, -int((self._first_s - gain_s) // self._run_s))
         return max(0, left - rounds * self.lanes)

@@ -144,13 +144,14 @@ class Broker:
         if here := choices.match.candidate(source):
             stay = Stay(waiting, here)
         else:
-            stay = Stay(waiting, candidate_for(waiting.job, 0, source, {}, 0, runtime_s), stuck=_is_stuck(source))
+            bare = Job(waiting.job.name, (), waiting.job.resources)
+            stay = Stay(waiting, candidate_for(bare, 0, source, {}, 0, runtime_s), stuck=_is_stuck(source))
         placements: dict[Candidate, Placement] = {}
         left, lanes, options = waiting.count, 0, choices.tiers[0]
         self._packing.clear()
         while left and options.refresh():
             chosen, reason = soonest(options, self._random)
-            if not chosen.forecast.known or not (worth := stay.worth_moving(left, finish_s(chosen))):
+            if not (worth := stay.worth_moving(left, chosen)):
                 break
             lanes = lanes or _lanes(options, left)
             most, rounds = _opening(chosen, worth, lanes + stay.lanes)

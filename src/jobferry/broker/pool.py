@@ -45,7 +45,7 @@ class Pool:
         if self._queue.nodes and len(self._cluster.queues) > 1:
             own = set(self._queue.nodes)
             for other in self._cluster.queues:
-                if other.nodes and other.starts_jobs and (common := len(own.intersection(other.nodes))):
+                if other.nodes and (common := len(own.intersection(other.nodes))):
                     shares[other.name] = common / len(other.nodes)
         return shares
 
