@@ -7,8 +7,8 @@ from msgspec import structs
 
 from jobferry.broker.correction import SeenWait
 from jobferry.broker.moving import Waiting
-from jobferry.model.job import Job
 from jobferry.model.cluster import BatchJob, Cluster, Gpus, Node, Queue
+from jobferry.model.job import Job
 from tests.broker.pictures import broker, cluster, job, listed, places, running, waiting
 
 HOUR = 3600

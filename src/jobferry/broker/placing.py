@@ -15,7 +15,7 @@ from jobferry.broker.matching import Match, Obstacle, Surroundings, Uploads, sha
 from jobferry.broker.moving import MOST_MOVES, Stay, Waiting
 from jobferry.broker.options import Options, Rankings
 from jobferry.broker.packing import FEWEST_JOBS
-from jobferry.broker.policies import Policy, finish_s, policy_named, soonest
+from jobferry.broker.policies import Policy, policy_named, soonest
 from jobferry.broker.pool import rounds_for
 from jobferry.broker.rejection import Reason, Rejection
 from jobferry.broker.target import Target, rate_speeds, targets_of
