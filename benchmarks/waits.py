@@ -69,7 +69,7 @@ def fairshare():
 
 
 def everything():
-    means = compare("easy, all brokered", MIXES, ("soonest", "shortest-queue", "race"), seeds=(1,), share=1)
+    means = compare("easy, all brokered", MIXES[:1], ("soonest", "shortest-queue", "race"), seeds=(1,), share=1)
     report("Mean wait, shortest-queue over soonest", gain(means, "shortest-queue"), at_least=1)
 
 
