@@ -140,8 +140,16 @@ def recording(flavour):
     commands = ["scontrol show config", "scontrol -a -o show partition", "scontrol -a -o -d show node", "squeue"]
     commands += map(" ".join, accounts.COMMANDS)
     cluster = Replay()
+    cluster.answers["date +%s"] = "1800000000\n"
     cluster.answers |= zip(commands, sample("slurm.txt").split("====\n"), strict=False)
     return cluster
+
+
+def _squeue(layout):
+    """The sample's first line names its columns."""
+    header, *rows = (line.split("|") for line in recording("slurm").result("squeue").stdout.splitlines())
+    jobs = (dict(zip(header, row, strict=True)) for row in rows)
+    return "".join("|".join(job.get(column, "N/A") for column in layout.split("|")) + "\n" for job in jobs)
 
 
 class Altered:
@@ -154,10 +162,8 @@ class Altered:
     def _answer(self, command):
         line = re.sub(r"^env( -u \w+)* | -attributes .*", "", " ".join(command))
         result = self._recording.result(line)
-        if line.startswith("squeue"):
-            columns = line.count("|") + 1
-            rows = self._recording.result("squeue").stdout.splitlines()
-            result = Result(0, "".join("|".join(row.split("|")[:columns]) + "\n" for row in rows))
+        if "squeue" in command:
+            line, result = "squeue", Result(0, _squeue(command[command.index("-o") + 1]))
         self.answers[line] = result
         return Result(0, self._text) if line == self._command else result
 
