@@ -25,7 +25,7 @@ def test_every_name_loads_and_is_explained():
     for name in jobferry.__all__:
         value = getattr(jobferry, name)
         assert name == "Policy" or inspect.getdoc(value), name
-    assert {"command", *Options.__annotations__} == set(OPTIONS)
+    assert {"command", *Options.__annotations__} == {*OPTIONS, "any_queue", "system"}
 
 
 def test_pythons_own_values_describe_a_sweep(user):
@@ -119,7 +119,7 @@ def test_a_policy_of_ones_own_places_jobs_and_no_other_stands_in_for_it(user):
     user.configure("alpha", system="local")
     user.configure("omega", system="local")
     [choice] = jobferry.plan(jobferry.job("true"), policy=last_by_name)
-    assert (choice.cluster, choice.reason) == ("omega", "last in the alphabet")
+    assert (choice.cluster, choice.reason.partition(";")[0]) == ("omega", "last in the alphabet")
     assert "policy=FUNCTION" in user("wait", submission.id, status=1).stderr
     later = f"import jobferry\n{inspect.getsource(last_by_name)}\nassert jobferry.reopen(1, last_by_name).wait()"
     subprocess.run([sys.executable, "-c", later], check=True, timeout=60)

@@ -1,5 +1,8 @@
 """Jobs that wait move to a real Slurm cluster that falls free. Starts are counted on the clusters."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from testbed.daemons import until
@@ -72,3 +75,12 @@ def test_a_cluster_that_runs_dry_takes_unclaimed_jobs_from_a_slow_one(user, bed)
     assert "from south/main to north/main" in user("wait", 1).stderr
     assert {job["cluster"] for job in user.json("status", 1)} == {"north", "south"}
     assert user.starts() == sorted(f"1.{n + 1}" for n in range(150))
+
+
+def test_waits_that_were_seen_correct_the_forecast(user):
+    user("run", "--", "true")
+    with closing(sqlite3.connect(user.home / "journal.sqlite")) as db, db:
+        [(forecast_s, waited_s)] = db.execute("SELECT forecast_s, waited_s FROM parcel")
+        assert (forecast_s, waited_s is not None) == (0, True)
+        db.execute("UPDATE parcel SET waited_s = 600")
+    assert user.json("plan", "--", "true")[0]["expected_wait_s"] == 600

@@ -1,7 +1,5 @@
 """The values of --env appear in no log, listing or process list of a cluster."""
 
-
-
 from tests.trust.watching import SECRET, holding, process_list, told_of
 
 

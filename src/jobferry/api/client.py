@@ -78,6 +78,10 @@ class Client:
             written = (f"{each!r} (a float)" if isinstance(each, float) else str(each) for each in ids)
             return Jobs(self.connection, workspace.select(written))
 
+    def everything(self) -> Jobs:
+        """All submissions that are not cleaned."""
+        return Jobs(self.connection, [each.selections[0] for each in self.submissions()])
+
     def submissions(self) -> list[Submission]:
         """Those that are not cleaned, oldest first."""
         with self.connection.working() as workspace:

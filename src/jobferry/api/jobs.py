@@ -13,8 +13,9 @@ from msgspec import structs
 
 from jobferry.api.connection import Connection
 from jobferry.api.records import JobStatus, Result, status_of
-from jobferry.dispatch.workspace import Selection
-from jobferry.journal.jobs import numbers_by_template, submissions_to_poll
+from jobferry.dispatch.workspace import Selection, Workspace
+from jobferry.journal.jobs import JobRecord, numbers_by_template, submissions_to_poll
+from jobferry.journal.summaries import Bunch
 from jobferry.model.errors import InputError, WaitTimeoutError
 from jobferry.model.states import FINAL_STATES, State, count_unfinished, tally
 
@@ -31,6 +32,26 @@ class Jobs:
     def __init__(self, connection: Connection, selections: Sequence[Selection]) -> None:
         self.connection, self.selections = connection, selections
         self._silent: dict[str, str] = {}
+
+    @property
+    def ids(self) -> list[str]:
+        """For `select`, or for a command."""
+        return [
+            f"{selection.submission.id}{suffix}"
+            for selection in self.selections
+            for suffix in ([""] if selection.numbers is None else (f".{n}" for n in sorted(selection.numbers)))
+        ]
+
+    @property
+    def workspace(self) -> Workspace:
+        """It, `records` and `bunches` serve the commands' reports, and may change."""
+        return self.connection.workspace
+
+    def records(self) -> Iterator[JobRecord]:
+        return self.workspace.records(self.selections)
+
+    def bunches(self) -> list[Bunch]:
+        return self.workspace.bunches(self.selections)
 
     def __len__(self) -> int:
         return sum(selection.size for selection in self.selections)
@@ -58,17 +79,19 @@ class Jobs:
                 self._silent = poll(workspace, live)
         return self
 
-    def follow(self, timeout: float | None = None, keep_going: bool = False) -> Iterator[Counter[str]]:
+    def follow(
+        self, timeout: float | None = None, keep_going: bool = False, send: bool = True
+    ) -> Iterator[Counter[str]]:
         """The counts after each look, until no job can get further or `timeout` seconds have passed.
 
-        Meanwhile it sends held jobs and retries, and moves waiting jobs. It is safe to interrupt.
+        With `send` it meanwhile sends held jobs and retries, and moves waiting jobs. It is safe to interrupt.
         """
         from jobferry.dispatch import steering, waiting
 
         with self.connection.working() as workspace:
             if keep_going:
                 steering.keep_going(workspace, self.selections)
-            yield from waiting.follow(workspace, self.selections, timeout)
+            yield from waiting.follow(workspace, self.selections, timeout, send)
 
     def wait(self, timeout: float | None = None, keep_going: bool = False) -> bool:
         """True if all succeeded. After `timeout` seconds it raises WaitTimeoutError, and the jobs go on."""
@@ -89,6 +112,8 @@ class Jobs:
         self, to: "PathLike" = DEFAULT_FOLDER, timeout: float | None = None, keep_going: bool = False
     ) -> Iterator[Result]:
         """Waits as `wait` does, and gives each job once, as it ends, with its files fetched. Failed ones too."""
+        from jobferry.dispatch.fetching import write_indexes
+
         given: dict[Selection, set[int]] = {selection: set() for selection in self.selections}
         with self.connection.working() as workspace:
             for counts in self._until_over(timeout, keep_going):
@@ -97,14 +122,14 @@ class Jobs:
                     if new := frozenset().union(*ended) - old:
                         old |= new
                         yield from self._results(Selection(selection.submission, new), Path(to))
+            write_indexes(workspace, self.selections, Path(to))
             if held := self.counts()[State.HELD]:
                 workspace.tell(f"{held} more are held; `jobferry status` says why.")
 
     def _results(self, ended: Selection, to: Path) -> Iterator[Result]:
         from jobferry.dispatch.fetching import fetch
 
-        workspace = self.connection.workspace
-        arrivals = {arrival.id: arrival for arrival in fetch(workspace, [ended], to)}
+        arrivals = {arrival.id: arrival for arrival in fetch(self.workspace, [ended], to, index=False)}
         for status in Jobs(self.connection, [ended]):
             arrival = arrivals.get(status.id)
             files = (Path(arrival.folder), arrival.problem) if arrival else (None, None)
@@ -148,7 +173,7 @@ class Jobs:
             walltime_s = None if time is None else values.duration(plain(time))
             memory_mb = None if memory is None else values.megabytes(plain(memory))
         except ValueError as error:
-            raise InputError(str(error)) from None
+            raise InputError(f"the new limit: {error}") from None
         with self.refresh().connection.working() as workspace:
             return Jobs(self.connection, steering.retry(workspace, self.selections, cancelled, walltime_s, memory_mb))
 

@@ -17,6 +17,8 @@ class QueueVerdict(Struct, frozen=True):
     fits: bool
     reasons: list[str]
     detail: str
+    expected_wait_s: int | None
+    basis: str | None
 
 
 class Choice(Struct, frozen=True, gc=False):
@@ -65,7 +67,9 @@ class Plan:
 
 def reason_for(placement: Placement) -> str:
     if placement.candidate:
-        return placement.reason + ("; packed" if placement.packed else "")
+        # A policy that goes by the forecast has named its basis already.
+        basis = f"; wait from {placement.basis}" if placement.basis and placement.basis not in placement.reason else ""
+        return placement.reason + basis + ("; packed" if placement.packed else "")
     return ("held until there is room. " if placement.held else "no cluster found. ") + placement.reason
 
 
@@ -74,7 +78,15 @@ def _choice(entry: Planned) -> Choice:
     placement = entry.member.placement
     target = placement.candidate.target if placement.candidate else None
     verdicts = [
-        QueueVerdict(each.cluster, each.queue, not each.rejections, [r.reason for r in each.rejections], each.text)
+        QueueVerdict(
+            each.cluster,
+            each.queue,
+            not each.rejections,
+            [r.reason for r in each.rejections],
+            each.text,
+            each.expected_wait_s,
+            each.basis or None,
+        )
         for each in entry.verdicts or ()
     ]
     return Choice(

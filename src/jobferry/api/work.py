@@ -11,7 +11,6 @@ from typing import TypedDict, Unpack
 from msgspec import structs
 
 from jobferry.describe.axes import MOST_JOBS, too_many
-from jobferry.describe.options import OPTIONS
 from jobferry.describe.read import Description, describe
 from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import Job
@@ -23,7 +22,7 @@ Value = PathLike | int | float
 
 
 class Options(TypedDict, total=False):
-    """The keys of a TOML job file."""
+    """The keys of a TOML job file, and two more flags."""
 
     name: str
     cpus: int
@@ -47,6 +46,8 @@ class Options(TypedDict, total=False):
     retries: int
     cluster: Iterable[str]
     queue: Iterable[str]
+    any_queue: bool
+    system: str
     directives: Iterable[str]
     policy: str
     seed: int
@@ -82,8 +83,8 @@ def load(*files: PathLike, **options: Unpack[Options]) -> Work:
 
 
 def _described(files: list[Path], options: Mapping[str, object]) -> Work:
-    for key in options.keys() - OPTIONS.keys():
-        raise InputError(f"unknown option '{key}'{suggestion(key, OPTIONS)}")
+    for key in options.keys() - {"command", *Options.__annotations__}:
+        raise InputError(f"unknown option '{key}'{suggestion(key, Options.__annotations__)}")
     try:
         return Work(describe(files, {key: plain(value) for key, value in options.items()}))
     except InputError as error:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobferry.cli.client import open_client
+from jobferry.cli.completion import complete_clusters
 from jobferry.cli.output import SECONDS, json_option, open_workspace, print_json, print_table, say, tell
 
 if TYPE_CHECKING:
@@ -48,9 +50,7 @@ def clusters(context: click.Context, giis: tuple[str, ...], as_json: bool) -> No
     """List clusters and their queues; add, remove, log in to or test one."""
     if context.invoked_subcommand:
         return
-    from jobferry.dispatch.planning import list_clusters
-
-    listed = list_clusters(open_workspace(), giis)
+    listed = open_client().clusters(giis)
     if as_json:
         print_json(listed)
     else:
@@ -103,7 +103,7 @@ def add(
 
 
 @clusters.command()
-@click.argument("name")
+@click.argument("name", shell_complete=complete_clusters)
 @click.option("--force", is_flag=True, help="Even with unfinished jobs, which can be followed again once it is back.")
 def remove(name: str, force: bool) -> None:
     """Take a cluster out of clusters.toml. Nothing on the cluster is touched."""
@@ -114,7 +114,7 @@ def remove(name: str, force: bool) -> None:
 
 
 @clusters.command()
-@click.argument("names", nargs=-1)
+@click.argument("names", nargs=-1, shell_complete=complete_clusters)
 def login(names: tuple[str, ...]) -> None:
     """Log in once, with a password or one-time code; later commands share the connection."""
     workspace = open_workspace()
@@ -126,7 +126,7 @@ def login(names: tuple[str, ...]) -> None:
 
 
 @clusters.command()
-@click.argument("names", nargs=-1)
+@click.argument("names", nargs=-1, shell_complete=complete_clusters)
 @click.option("--timeout", type=SECONDS, default="5m", show_default=True, help="How long to wait for the job.")
 @json_option
 def test(names: tuple[str, ...], timeout: int, as_json: bool) -> None:

@@ -1,10 +1,8 @@
 """Descriptions and plans as `check` and `plan` show them."""
 
-import heapq
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import repeat
 from typing import TYPE_CHECKING
 
 import click
@@ -16,7 +14,6 @@ from jobferry.model.sweep import Sweep
 from jobferry.model.units import counted, format_duration, format_megabytes
 
 if TYPE_CHECKING:
-    from jobferry.broker.placing import Placement
     from jobferry.dispatch.submitting import Planned
 
 _VALUES_SHOWN = 8
@@ -123,52 +120,11 @@ def print_sweep(sweep: Sweep) -> None:
     print_description(as_shown(job_at(sweep, sweep.first)))
 
 
-def _reason(placement: "Placement") -> str:
-    if placement.candidate:
-        # A policy that goes by the forecast has named its basis already.
-        basis = f"; wait from {placement.basis}" if placement.basis and placement.basis not in placement.reason else ""
-        return placement.reason + basis + ("; packed" if placement.packed else "")
-    return ("held until there is room. " if placement.held else "no cluster found. ") + placement.reason
-
-
-def plan_json(planned: "Sequence[Planned]") -> Iterator[dict[str, object]]:
-    """In the order of the jobs."""
-    shared = [_placement_json(entry) for entry in planned]
-    numbered = (zip(entry.member.numbers, repeat(index)) for index, entry in enumerate(planned))
-    for number, index in heapq.merge(*numbered):
-        yield {"name": planned[index].member.group.sweep.name_of(number)} | shared[index]
-
-
-def _placement_json(entry: "Planned") -> dict[str, object]:
-    placement = entry.member.placement
-    candidate = placement.candidate
-    shown: dict[str, object] = {
-        "cluster": candidate and candidate.target.cluster.name,
-        "queue": candidate and candidate.target.queue.name,
-        "expected_wait_s": placement.expected_wait_s,
-        "basis": placement.basis or None,
-        "reason": _reason(placement),
-        "held": placement.held,
-    }
-    if entry.verdicts is not None:
-        shown["verdicts"] = [
-            {
-                "cluster": verdict.cluster,
-                "queue": verdict.queue,
-                "fits": not verdict.rejections,
-                "reasons": [rejection.reason for rejection in verdict.rejections],
-                "detail": verdict.text,
-                "expected_wait_s": verdict.expected_wait_s,
-                "basis": verdict.basis or None,
-            }
-            for verdict in entry.verdicts
-        ]
-    return shown
-
-
 def _row(entry: "Planned") -> tuple[str, str, str | None, str | None, str]:
+    from jobferry.api.plans import reason_for
+
     member, count = entry.member, len(entry.member.numbers)
-    candidate, reason = member.placement.candidate, " ".join(_reason(member.placement).split())
+    candidate, reason = member.placement.candidate, " ".join(reason_for(member.placement).split())
     label = candidate.target.label if candidate else None
     wait = None if (wait_s := member.placement.expected_wait_s) is None else format_duration(wait_s)
     if count == 1:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobferry.cli.completion import complete_clusters, complete_policies
 from jobferry.cli.output import json_option
 
 if TYPE_CHECKING:
-    from jobferry.describe.read import Description
+    from jobferry.api.work import Work
 
 _FLAGS = {
     "--name": ("TEXT", "The job's name."),
@@ -47,6 +48,11 @@ _REPEATABLE = {
     "--directive": "directives",
     **{f"--{key}": key for key in ("giis", "exclude", "keep", "each", "env", "needs", "cluster", "queue")},
 }
+_COMPLETERS = {
+    "--cluster": complete_clusters,
+    "--policy": complete_policies,
+    **dict.fromkeys(("--input", "--table", "--stdin"), click.Path().shell_complete),
+}
 
 
 class JobCommand(click.Command):
@@ -76,12 +82,21 @@ def job_command(function: Callable[..., None]) -> click.Command:
     for flag, (metavar, text) in reversed(_FLAGS.items()):
         key = _REPEATABLE.get(flag)
         help_text = f"{text} Repeatable." if key else text
-        function = click.option(flag, key or flag[2:], metavar=metavar, multiple=bool(key), help=help_text)(function)
+        option = click.option(
+            flag,
+            key or flag[2:],
+            metavar=metavar,
+            multiple=bool(key),
+            help=help_text,
+            shell_complete=_COMPLETERS.get(flag),
+        )
+        function = option(function)
     function = click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))(function)
     return click.command(cls=JobCommand)(function)
 
 
-def read_description(arguments: dict[str, Any]) -> "Description":
+def read_work(arguments: dict[str, Any]) -> "Work":
+    from jobferry.api.work import Work
     from jobferry.describe.read import describe
 
-    return describe(arguments.pop("files"), arguments)
+    return Work(describe(arguments.pop("files"), arguments))

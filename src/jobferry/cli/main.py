@@ -9,6 +9,7 @@ import click
 from jobferry.cli import clusters, completion, dashboard, following, replicas, results, sending, simulate
 from jobferry.cli.examples import epilog
 from jobferry.cli.output import tell
+from jobferry.cli.process import hide_env_values, use_utf8
 from jobferry.model.errors import JobferryError
 
 INTERRUPTED_STATUS = 130
@@ -75,6 +76,8 @@ def main() -> None:
     """
     # Large requests make many objects and few cycles; the default setting spends a third of the time looking.
     gc.set_threshold(1_000_000)
+    use_utf8()
+    hide_env_values()
 
 
 def _show_remote_commands(context: click.Context, option: click.Parameter, wanted: bool) -> None:

@@ -1,50 +1,42 @@
 """Jobs as the commands show them."""
 
+import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
+from jobferry.api.jobs import Jobs
+from jobferry.api.records import detail_of
 from jobferry.cli.output import print_json_list, print_table, say, tell
-from jobferry.dispatch.workspace import Selection, Workspace
+from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.summaries import Bunch
-from jobferry.model.states import State
+from jobferry.model.states import State, tally
 from jobferry.model.units import and_more, counted, format_duration
 
-MOST_ROWS = 50
+_MOST_ROWS = 50
 _MOST_GROUPS = 5
 
 
-def _detail(record: JobRecord) -> str:
-    return record.detail or (record.reason or "" if record.state == State.QUEUED else "")
+def print_submissions(jobs: Jobs, as_json: bool) -> None:
+    rows = [(selection.submission, jobs.workspace.counts([selection])) for selection in jobs.selections]
+    if as_json:
+        print_json_list({"id": str(s.id), "name": s.name, "jobs": s.jobs, "states": dict(states)} for s, states in rows)
+    elif rows:
+        print_table(
+            ["ID", "NAME", "SUBMITTED", "JOBS"],
+            [(s.id, s.name, time.strftime("%Y-%m-%d %H:%M", time.localtime(s.created_at)), tally(c)) for s, c in rows],
+        )
+    else:
+        tell("No submissions. Try: jobferry run -- echo hello")
 
 
-def _job_json(workspace: Workspace, record: JobRecord, silent: Mapping[str, str]) -> dict[str, object]:
-    sweep, placed = workspace.sweep(record.submission, record.template), record.placed
-    return {
-        "id": record.id,
-        "name": sweep.name_of(record.number),
-        "state": record.state,
-        "cause": record.cause,
-        "cluster": record.cluster if placed else None,
-        "queue": record.queue if placed else None,
-        "exit_code": record.exit_code,
-        "host": record.host if placed else None,
-        "runtime_s": record.runtime_s if placed else None,
-        "attempts": record.attempt,
-        "detail": _detail(record) or None,
-        "stale": bool(record.live) and record.cluster in silent,
-        "parameters": dict(zip(sweep.parameters, sweep.values(record.number), strict=True)),
-    }
-
-
-def print_jobs_json(
-    workspace: Workspace, selections: Sequence[Selection], silent: Mapping[str, str] | None = None
-) -> None:
-    print_json_list(_job_json(workspace, record, silent or {}) for record in workspace.records(selections))
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{counts[state]} {state}" for state in State if counts.get(state))
+def print_status(jobs: Jobs, every_row: bool) -> None:
+    bunches = jobs.bunches()
+    if every_row or len(jobs) <= _MOST_ROWS:
+        _print_jobs(jobs)
+    else:
+        _print_summary(jobs.workspace, bunches)
+    tell_what_needs_doing(jobs.workspace, bunches)
 
 
 def tally_places(bunches: Iterable[Bunch]) -> str:
@@ -59,7 +51,7 @@ def _state(job: JobRecord | Bunch) -> str:
     return f"{job.state} ({job.cause})" if job.cause else job.state
 
 
-def print_summary(workspace: Workspace, bunches: Sequence[Bunch]) -> None:
+def _print_summary(workspace: Workspace, bunches: Sequence[Bunch]) -> None:
     counts: Counter[tuple[str, str | None]] = Counter()
     for bunch in sorted(bunches, key=lambda bunch: list(State).index(State(bunch.state))):
         counts[_state(bunch), bunch.place] += bunch.count
@@ -68,19 +60,19 @@ def print_summary(workspace: Workspace, bunches: Sequence[Bunch]) -> None:
         say(line)
 
 
-def print_jobs(workspace: Workspace, selections: Sequence[Selection]) -> None:
+def _print_jobs(jobs: Jobs) -> None:
     print_table(
         ["ID", "NAME", "STATE", "QUEUE", "TIME", "DETAIL"],
         (
             (
                 record.id,
-                workspace.name_of(record),
+                jobs.workspace.name_of(record),
                 _state(record),
                 f"{record.cluster}/{record.queue}" if record.placed else None,
                 format_duration(round(record.runtime_s)) if record.runtime_s is not None and record.final else None,
-                " ".join(": ".join(filter(None, [_detail(record), record.sample])).split()),
+                " ".join(": ".join(filter(None, [detail_of(record), record.sample])).split()),
             )
-            for record in workspace.records(selections)
+            for record in jobs.records()
         ),
     )
 

@@ -2,18 +2,18 @@
 
 import sys
 from collections import deque
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from jobferry.cli.following import ids_argument, refresh
-from jobferry.cli.output import json_option, open_workspace, print_json_list, say, tell
+from jobferry.cli.client import open_client
+from jobferry.cli.following import ids_argument
+from jobferry.cli.output import json_option, print_json_list, say, tell
 
 if TYPE_CHECKING:
+    from jobferry.api.jobs import Jobs
     from jobferry.dispatch.fetching import Arrival
-    from jobferry.dispatch.workspace import Selection, Workspace
 
 to_option = click.option(
     "--to",
@@ -45,13 +45,13 @@ class Tally:
             self.jobs += 1
         return arrival
 
-    def summary(self, selections: "Sequence[Selection]", to: Path) -> str:
+    def summary(self, jobs: "Jobs", to: Path) -> str:
         from jobferry.model.units import counted, format_bytes
 
         if not self.jobs:
             return "No results were fetched."
-        where = to / str(selections[0].submission.id) if len(selections) == 1 else to
-        where = where / Path(self.last_folder).name if len(selections) == selections[0].size == 1 else where
+        where = to / str(jobs.selections[0].submission.id) if len(jobs.selections) == 1 else to
+        where = where / Path(self.last_folder).name if len(jobs) == 1 else where
         news = f"{counted(self.files, 'file')} fetched, {format_bytes(self.bytes)}" if self.files else "nothing new"
         return f"Results of {counted(self.jobs, 'job')} are in {where} ({news})."
 
@@ -64,15 +64,13 @@ class Tally:
         return not self.problems
 
 
-def fetch_and_report(workspace: "Workspace", selections: "Sequence[Selection]", to: Path, quiet: bool) -> bool:
+def fetch_and_report(jobs: "Jobs", to: Path, quiet: bool) -> bool:
     """For `run`, whose stdout is the job's. With `quiet`, only results beyond the two streams are mentioned."""
-    from jobferry.dispatch import fetching
-
     tally = Tally()
-    for arrival in fetching.fetch(workspace, selections, to):
+    for arrival in jobs.arrivals(to):
         tally.add(arrival)
     if not quiet or tally.files > 2:
-        tell(tally.summary(selections, to))
+        tell(tally.summary(jobs, to))
     return tally.tell_problems()
 
 
@@ -87,20 +85,17 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
 
     A file that you made or changed is never overwritten.
     """
-    from jobferry.dispatch import fetching
     from jobferry.model.states import count_unfinished
     from jobferry.model.units import counted
 
-    workspace = open_workspace()
-    refresh(workspace, selections := workspace.select(ids))
-    tally = Tally()
-    arrivals = map(tally.add, fetching.fetch(workspace, selections, to, only, everything))
+    jobs, tally = open_client().select(*ids), Tally()
+    arrivals = map(tally.add, jobs.arrivals(to, only, everything))
     if as_json:
         print_json_list(arrivals)
     else:
         deque(arrivals, maxlen=0)
-        say("No new file matches --only." if only and not tally.files else tally.summary(selections, to))
-    if unfinished := count_unfinished(workspace.counts(selections)):
+        say("No new file matches --only." if only and not tally.files else tally.summary(jobs, to))
+    if unfinished := count_unfinished(jobs.counts()):
         tell(f"Left out {counted(unfinished, 'unfinished job')}; `jobferry logs` shows output so far.")
     sys.exit(not tally.tell_problems())
 
@@ -111,14 +106,11 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
 @json_option
 def clean(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Remove what ended jobs left on the clusters. Fetched files stay."""
-    from jobferry.dispatch import cleaning
     from jobferry.model.units import counted
 
-    workspace = open_workspace()
-    refresh(workspace, selections := workspace.select(ids))
-    for selection in selections:
-        cleaning.clean(workspace, selection, force)
+    jobs = open_client().select(*ids)
+    jobs.clean(force)
     if as_json:
-        print_json_list({"id": str(selection.submission.id), "jobs": selection.size} for selection in selections)
+        print_json_list({"id": str(selection.submission.id), "jobs": selection.size} for selection in jobs.selections)
     else:
-        say(f"Cleaned {counted(sum(selection.size for selection in selections), 'job')}.")
+        say(f"Cleaned {counted(len(jobs), 'job')}.")

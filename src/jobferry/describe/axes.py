@@ -29,7 +29,7 @@ def each_axis(name: str, given: object, base: Path) -> Axis:
     if not re.fullmatch(r"[^\W\d][\w.-]*", name):
         raise ValueError(f"'{name}' is not a parameter's name; write NAME=a,b,c or NAME=1..100")
     if isinstance(given, list):
-        column = [str(value).lower() if isinstance(value, bool) else values.scalar(value) for value in given]
+        column = _column(given)
         items = []
     else:
         items = [item.strip() for item in values.scalar(given).split(",")]
@@ -39,6 +39,22 @@ def each_axis(name: str, given: object, base: Path) -> Axis:
     if not column:
         raise ValueError(f"'{name}' has no values")
     return Axis((name,), (column,), of_files=bool(items) and all(map(_is_pattern, items)))
+
+
+def rows_axis(rows: list[object]) -> Axis:
+    """A table that is written out: each row maps the same names to values."""
+    tables = [row for row in rows if isinstance(row, dict) and row]
+    if not rows or len(tables) < len(rows):
+        raise ValueError("is a file's name, or a list of rows that each map names to values")
+    names = tables[0].keys()
+    for number, row in enumerate(tables, 1):
+        if row.keys() != names:
+            raise ValueError(f"row {number} has the names {', '.join(row)}, but the first has {', '.join(names)}")
+    return Axis(tuple(names), tuple(_column([row[name] for row in tables]) for name in names))
+
+
+def _column(given: list[object]) -> list[str]:
+    return [str(value).lower() if isinstance(value, bool) else values.scalar(value) for value in given]
 
 
 def _is_pattern(item: str) -> bool:

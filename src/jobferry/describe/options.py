@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from jobferry.describe import names
-from jobferry.describe.axes import each_axis, table_axis
+from jobferry.describe.axes import each_axis, rows_axis, table_axis
 from jobferry.describe.draft import Draft
 from jobferry.model.errors import InputError
 from jobferry.model.job import Attribute, Condition, Input, Output
@@ -124,6 +124,9 @@ def _each(draft: Draft, value: object, context: Context) -> None:
 
 
 def _table(draft: Draft, value: object, context: Context) -> None:
+    if isinstance(value, list):
+        draft.table = rows_axis(value)
+        return
     path = context.base / values.word(value)
     draft.table = table_axis(Path(str(value)) if context.base == Path.cwd() else path)
 

@@ -31,7 +31,12 @@ class Arrival(Struct, gc=False):
 
 
 def fetch(
-    workspace: Workspace, selections: Sequence[Selection], to: Path, only: Sequence[str] = (), everything: bool = False
+    workspace: Workspace,
+    selections: Sequence[Selection],
+    to: Path,
+    only: Sequence[str] = (),
+    everything: bool = False,
+    index: bool = True,
 ) -> Iterator[Arrival]:
     """Jobs go to TO/SUBMISSION/JOB, as the iterator is read. Those that are there already are not fetched again."""
     for selection in selections:
@@ -39,8 +44,14 @@ def fetch(
         fetcher = _Fetcher(workspace, selection, folder, Choice(only, everything))
         for page in job_pages(workspace.journal, selection.span):
             yield from fetcher.fetch([record for record in page if record.final and record.host])
-        if selection.submission.swept:
-            write_index(workspace, selection.submission, folder)
+        if index:
+            write_indexes(workspace, [selection], to)
+
+
+def write_indexes(workspace: Workspace, selections: Sequence[Selection], to: Path) -> None:
+    for submission in (selection.submission for selection in selections):
+        if submission.swept:
+            write_index(workspace, submission, to.absolute() / str(submission.id))
 
 
 class _Fetcher:

@@ -9,16 +9,16 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from msgspec import structs
 
 from jobferry.batch.base import Refusal
-from jobferry.batch.condor.flavours import FILE_TRANSFER
 from jobferry.broker.packing import lay_out
 from jobferry.broker.placing import Placement
 from jobferry.broker.target import Allowance, Target
 from jobferry.dispatch.cache import ChangedInputError, UnpackError
 from jobferry.dispatch.groups import Member, place_group
-from jobferry.dispatch.health import FAILURES_TO_PAUSE, FEWEST_OBSERVED, Health
+from jobferry.dispatch.health import FAILURES_TO_PAUSE, Health, observed_runtime_s
 from jobferry.dispatch.planning import Planner, save_survey, unhonoured
 from jobferry.dispatch.polling import abandon, settle
 from jobferry.dispatch.shipment import Carrier, Load
+from jobferry.dispatch.throttling import throttled
 from jobferry.dispatch.ways import Carrying, way_to
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
@@ -27,6 +27,7 @@ from jobferry.journal.parcels import Stage
 from jobferry.journal.submissions import Submission
 from jobferry.model.errors import ClusterError
 from jobferry.model.states import DRY_RUN, Cause, State
+from jobferry.model.sweep import Sweep
 from jobferry.sites.site import side_by_side
 
 REFUSALS_BEFORE_LAST_RESORT = 3
@@ -63,12 +64,13 @@ class Handover:
         members, submission = [], self._submission.id
         for alike in held:
             sweep = self._workspace.sweep(submission, alike.template)
-            observed_s = None
-            if sweep.axes:
-                observed_s = jobs.observed_runtime_s(self._journal, submission, alike.template, FEWEST_OBSERVED)
+            observed_s = observed_runtime_s(self._workspace, submission, alike.template)
             for group in self._planner.grouping.groups(sweep, alike, observed_s):
                 members += place_group(group, self._broker)
-        return members
+        return throttled(members, self._broker, self._is_out)
+
+    def _is_out(self, sweep: Sweep) -> bool:
+        return any(record.live for record in jobs.load_jobs(self._journal, Span(self._submission.id, sweep.numbers)))
 
     def run(self, members: list[Member]) -> None:
         """Afterwards each job is sent, failed as refused, or held with the reason."""
@@ -175,17 +177,11 @@ class Handover:
         yield from carrier.arrays([member for member in members if not member.placement.packed])
         watchful = self._health.watchful and carrier.name not in self._health.proven
         for member in members:
-            if not (placement := member.placement).packed:
-                continue
-            room = max(1, member.candidate.target.room + placement.batch_jobs)
-            if isinstance(carrier, Carrier) and member.candidate.target.cluster.flavour != FILE_TRANSFER:
+            if (placement := member.placement).packed and isinstance(carrier, Carrier):
+                room = max(1, member.candidate.target.room + placement.batch_jobs)
                 layout = lay_out(member.candidate, len(member.numbers), member.group.observed_s, room)
                 self._broker.set_batch_jobs(placement, layout.batch_jobs)
                 yield from carrier.packs(member, layout, FAILURES_TO_PAUSE if watchful else 0)
-            else:
-                # Each needs a batch job after all, so those for which there is no room stay held.
-                self._broker.set_batch_jobs(placement, min(room, len(member.numbers)))
-                yield from carrier.arrays([structs.replace(member, numbers=member.numbers[:room])])
 
     def _upload(self, shipments: Shipments) -> Shipments:
         """Returns those that arrived."""

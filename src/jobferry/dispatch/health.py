@@ -77,7 +77,8 @@ def _worth_packing(workspace: Workspace, known: dict[int, parcels.Parcel], parce
     ):
         return False
     sweep, job = workspace.sweep(parcel.submission, records[0].template), workspace.template_of(records[0])
-    if not sweep.axes or not packable(job) or records[0].alone:
+    settings = workspace.configured.get(parcel.cluster)
+    if not sweep.axes or not packable(job) or records[0].alone or (settings and settings.shared_files is False):
         return False
     observed_s = observed_runtime_s(workspace, parcel.submission, records[0].template)
     return observed_s is not None and observed_s <= LONGEST_JOB_S / 5

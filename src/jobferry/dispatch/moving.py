@@ -19,6 +19,7 @@ from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import Health, observed_runtime_s
 from jobferry.dispatch.planning import Planner
 from jobferry.dispatch.polling import poll
+from jobferry.dispatch.throttling import limit_on
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
 from jobferry.journal.parcels import Parcel, Stage
@@ -109,7 +110,8 @@ class _Mover:
         for _, alike in groupby(pairs, lambda pair: _kind(pair[1])):
             left = list(alike)[::-1]
             group = left[-1][1]
-            if (group.job.wishes.start_at or 0) > time.time():
+            # A limit on how many run at once holds only within one array.
+            if (group.job.wishes.start_at or 0) > time.time() or limit_on(group.sweep):
                 return
             waiting = Waiting(
                 group.job,

@@ -1,6 +1,6 @@
 """Planning and submitting new jobs, and sending those that were held."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -8,7 +8,6 @@ from msgspec import Struct, structs
 
 from jobferry.broker.explanations import Verdict
 from jobferry.describe.read import Description, require_inputs
-from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.freezing import Snapshots, freeze
 from jobferry.dispatch.groups import Member, as_new, place_group
 from jobferry.dispatch.handover import Handover
@@ -18,11 +17,10 @@ from jobferry.dispatch.planning import Planner, check_names, unhonoured
 from jobferry.dispatch.scripts import place_scripts, tell_of_scripts
 from jobferry.dispatch.throttling import throttled
 from jobferry.dispatch.workspace import Workspace
-from jobferry.journal.jobs import Held, Span, load_held, load_jobs
-from jobferry.journal.submissions import Submission, add_submission, load_snapshots
+from jobferry.journal.jobs import load_held
+from jobferry.journal.submissions import Submission, add_submission
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import NoPlaceError
-from jobferry.model.search import Search
 from jobferry.model.sweep import Sweep
 from jobferry.model.tokens import new_token
 from jobferry.model.units import and_more, counted
@@ -68,14 +66,6 @@ def _plan(
         planned += [Planned(m, verdicts_of[m.group]) for m in throttled(members, planner.broker, lambda _: False)]
     tell_of_scripts(workspace, (entry.member for entry in planned))
     return sweeps, planner, planned
-
-
-class _ThrottledHandover(Handover):
-    def place(self, held: Iterable[Held]) -> list[Member]:
-        def is_out(sweep: Sweep) -> bool:
-            return any(record.live for record in load_jobs(self._journal, Span(self._submission.id, sweep.numbers)))
-
-        return throttled(super().place(held), self._broker, is_out)
 
 
 def plan(
@@ -139,7 +129,7 @@ def submit(workspace: Workspace, description: Description, in_order: bool = Fals
         submission = add_submission(journal, new_token(), sweeps, planner.snapshots.encode(), choices)
     try:
         with journal.handing_over(submission.id):
-            handover = _ThrottledHandover(workspace, submission, planner, health_of(workspace, submission.id), in_order)
+            handover = Handover(workspace, submission, planner, health_of(workspace, submission.id), in_order)
             handover.run([entry.member for entry in planned])
     except KeyboardInterrupt:
         workspace.tell(f"Submission {submission.id} is recorded. `jobferry wait {submission.id}` sends the rest.")
@@ -154,10 +144,5 @@ def send_held(workspace: Workspace, submission: Submission) -> None:
         if not granted or (health := health_of(workspace, submission.id)).paused:
             return
         if held := load_held(journal, submission.id):
-            sweeps = [(workspace.sweep(submission.id, alike.template), alike.numbers) for alike in held]
-            jobs = [job_at(sweep, n) for sweep, numbers in sweeps for n in (numbers[:1] if sweep.uniform else numbers)]
-            snapshots = Snapshots.decode(load_snapshots(journal, submission.id))
-            search = msgspec.json.decode(submission.search, type=Search)
-            planner = Planner(workspace, jobs, submission.policy, submission.seed, search, snapshots)
-            handover = _ThrottledHandover(workspace, submission, planner, health)
+            handover = Handover(workspace, submission, Planner.resuming(workspace, submission, held), health)
             handover.run(handover.place(held))

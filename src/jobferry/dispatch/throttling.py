@@ -11,7 +11,7 @@ from jobferry.dispatch.shipment import largest_array
 from jobferry.model.sweep import Sweep
 
 
-def _limit(sweep: Sweep) -> int | None:
+def limit_on(sweep: Sweep) -> int | None:
     return (sweep.job.wishes.throttle or sweep.job.script.at_once) if sweep.job.script else None
 
 
@@ -20,7 +20,7 @@ def throttled(members: Iterable[Member], broker: Broker, is_out: Callable[[Sweep
     kept: list[Member] = []
     limited: dict[int, list[Member]] = {}
     for member in members:
-        if _limit(member.group.sweep) and member.placement.candidate:
+        if limit_on(member.group.sweep) and member.placement.candidate:
             limited.setdefault(member.group.sweep.first, []).append(member)
         else:
             kept.append(member)
@@ -35,6 +35,6 @@ def throttled(members: Iterable[Member], broker: Broker, is_out: Callable[[Sweep
             broker.release(member.placement)
         kept += [Member(first.group, going, first.placement)] if going else []
         if waiting := sorted(set(numbers) - set(going)):
-            reason = f"only {_limit(sweep)} may run at once, so it follows the earlier members of its array"
+            reason = f"only {limit_on(sweep)} may run at once, so it follows the earlier members of its array"
             kept.append(Member(first.group, waiting, Placement(None, reason, len(waiting), held=True)))
     return kept
