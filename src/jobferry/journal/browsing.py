@@ -1,5 +1,7 @@
 """Looking through the journal beside commands that write to it. Writers wait for readers, so each query is short."""
 
+import threading
+
 from msgspec import Struct
 
 from jobferry.journal.database import Journal
@@ -8,6 +10,8 @@ from jobferry.journal.parcels import Parcel, load_parcel
 from jobferry.journal.submissions import Submission
 
 _STRETCH = 50_000
+# A process's connections share one read lock, so queries that keep overlapping would shut other processes' writes out.
+_SEARCHING = threading.Lock()
 
 
 class Attempt(Struct, frozen=True):
@@ -21,6 +25,16 @@ class Attempt(Struct, frozen=True):
 
 def forbid_writes(journal: Journal) -> None:
     journal.db.execute("PRAGMA query_only = ON")
+
+
+def give_way_to_searches(journal: Journal) -> None:
+    """For a connection that reads on and on: none of its queries begins during `find_jobs`."""
+
+    def before_query(_: str) -> None:
+        with _SEARCHING:
+            pass
+
+    journal.db.set_trace_callback(before_query)
 
 
 def data_version(journal: Journal) -> int:
@@ -42,11 +56,12 @@ def find_jobs(
                 AND (:cause ISNULL OR cause = :cause) ORDER BY number LIMIT :most"""
     wanted = {"submission": submission.id, "state": state, "cause": cause}
     numbers: list[int] = []
-    for start in range(after, submission.jobs, _STRETCH):
-        rows = journal.db.execute(query, wanted | {"after": start, "most": most - len(numbers)}).fetchall()
-        numbers += [number for (number,) in rows]
-        if len(numbers) == most:
-            break
+    with _SEARCHING:
+        for start in range(after, submission.jobs, _STRETCH):
+            rows = journal.db.execute(query, wanted | {"after": start, "most": most - len(numbers)}).fetchall()
+            numbers += [number for (number,) in rows]
+            if len(numbers) == most:
+                break
     # One by one, as SQLite would scan the submission for a list of them.
     return [next(load_jobs(journal, Span(submission.id, [number]))) for number in numbers]
 

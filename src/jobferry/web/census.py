@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from jobferry.dispatch.workspace import Workspace
-from jobferry.journal.browsing import data_version, forbid_writes, latest_parcels
+from jobferry.journal.browsing import data_version, forbid_writes, give_way_to_searches, latest_parcels
 from jobferry.journal.database import Journal
 from jobferry.journal.jobs import Span
 from jobferry.journal.submissions import Submission, list_submissions
@@ -99,6 +99,7 @@ class Census:
     def _journal(self) -> Journal:
         journal = Workspace().journal
         forbid_writes(journal)
+        give_way_to_searches(journal)
         return journal
 
     def update(self) -> None:
