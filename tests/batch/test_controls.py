@@ -9,6 +9,7 @@ import pytest
 
 from jobferry.batch.base import EVERY_MEMBER, Access, Ending, Handle, Phase, Refusal, Request
 from jobferry.batch.lsf.hosts import parse_gpus
+from jobferry.batch.pbs.qsub import KILL_NOTE
 from jobferry.batch.table import control
 from jobferry.model.cluster import Gpus
 from jobferry.model.errors import ClusterError
@@ -43,7 +44,7 @@ WIDE = {"cpus": 8, "nodes": 2, "tasks": 4, "memory_mb": 4096, "gpus": 2, "wallti
 REQUESTS = [
     ("openpbs", WIDE, "select=2:ncpus=4:mpiprocs=2:mem=2048mb:ngpus=1|-l|place=scatter|-l|walltime=01:01:30|"),
     ("openpbs", {"cpus": 3, "nodes": 2, "tasks": 3}, "select=1:ncpus=2:mpiprocs=2+1:ncpus=1:mpiprocs=1|"),
-    ("openpbs", {"cpus": 4, "exclusive": True}, "select=1:ncpus=4|-l|place=excl|"),
+    ("openpbs", {"cpus": 4, "exclusive": True}, "select=1:ncpus=4|-l|place=exclhost|"),
     ("openpbs", {}, "-o|logs/pbs-^array_index^|-J|0-1|"),
     ("torque", WIDE, "nodes=2:ppn=4:gpus=1|-l|mem=4096mb|"),
     ("torque", {"cpus": 6, "tasks": 6}, "procs=6|"),
@@ -147,6 +148,82 @@ def test_refusals_are_sorted(flavours):
             assert {name: classify(recorded[f"{name}.txt"].complaint) for name in names} == dict.fromkeys(
                 names, refusal
             )
+
+
+@pytest.mark.parametrize(
+    ("system", "complaint", "refusal"),
+    [
+        ("slurm", "System submissions disabled", Refusal.NOT_NOW),
+        ("slurm", "Rate limit exceeded, please retry later", Refusal.NOT_NOW),
+        ("slurm", "Unable to create job record, try again", Refusal.NOT_NOW),
+        ("slurm", "I/O error writing script/environment to file", Refusal.NOT_NOW),
+        ("slurm", "Required node not available (down, drained or reserved)", Refusal.NOT_NOW),
+        ("slurm", "Unexpected missing socket error", Refusal.UNCERTAIN),
+        ("slurm", "Requested node configuration is not available", Refusal.NEVER),
+        ("pbs", "Pbs Server is currently too busy to service this request.", Refusal.NOT_NOW),
+        ("pbs", "could not connect to trqauthd", Refusal.NOT_NOW),
+        ("pbs", "Error reading data from socket", Refusal.UNCERTAIN),
+    ],
+)
+def test_refusals_in_the_words_of_the_systems_sources(system, complaint, refusal):
+    assert control(system).classify_refusal(complaint) is refusal
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "phase"),
+    [
+        ("SPECIAL_EXIT", "JobHeldUser", Phase.QUEUED),
+        ("EXPEDITING", "None", Phase.QUEUED),
+        ("PENDING", "Reservation", Phase.QUEUED),
+        ("PENDING", "user env retrieval failed requeued held", Phase.STUCK),
+        ("REQUEUE_HOLD", "launch failure limit exceeded requeued held", Phase.STUCK),
+        ("RESV_DEL_HOLD", "Reservation course was deleted", Phase.STUCK),
+        ("REVOKED", "None", Phase.RUNNING),
+    ],
+)
+def test_slurm_states(state, reason, phase):
+    assert control("slurm").parse_status(f"7_0|{state}|{reason}|{HANDLE.job_name}\n")[TOKEN][0].phase is phase
+
+
+def test_slurm_cancels_in_words_that_releases_before_22_05_know(tmp_path):
+    write_program(tmp_path / "scancel", 'echo "$@"')
+    command = control("slurm").cancel_command(HANDLE, None, Access("north"))
+    said = subprocess.check_output(command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True)
+    assert said.split() == ["--quiet", f"--name={HANDLE.job_name}", f"--user={os.getuid()}"]
+
+
+def test_slurm_refuses_a_folder_that_it_could_write_no_log_in():
+    command = control("slurm").submit_command(Request(HANDLE, "q", 1, Resources()), "/a\\b", Access("north"))
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "backslash" in done.stderr) == (1, True)
+
+
+def test_bsub_does_not_wait_for_room(tmp_path):
+    write_program(tmp_path / "bsub", "printenv LSB_NTRIES; exec /bin/sh")
+    write_program(tmp_path / "runner.sh", 'echo "${LSB_NTRIES:-unset}"')
+    (tmp_path / "logs").mkdir()
+    command = control("lsf").submit_command(Request(HANDLE, "q", 1, Resources()), str(tmp_path), Access("north"))
+    environment = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True) == "1\n"
+    assert (tmp_path / "logs" / "0").read_text() == "unset\n"
+
+
+def test_lsf_says_why_a_job_exited_though_its_report_went_by_mail(tmp_path):
+    row = f"7 me EXIT q ce01 wn01 {HANDLE.job_name}[%s] Jan  2 17:12\n"
+    script = f"""case $1 in
+        -a) echo JOBID USER STAT QUEUE; printf '{row}' 1 2 ;;
+        -d) echo 7 1 -; echo 7 2 TERM_MEMLIMIT: job killed after reaching LSF memory usage limit ;;
+    esac"""
+    write_program(tmp_path / "bjobs", script)
+    command = control("lsf").status_command(Access("north"))
+    listing = subprocess.check_output(command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}, text=True)
+    assert [seen.ending for seen in control("lsf").parse_status(listing)[TOKEN].values()] == [None, Ending.MEMORY]
+
+
+def test_a_kill_that_pbs_explains_is_no_cancellation():
+    log = f"{KILL_NOTE}\n"
+    assert control("pbs").ending_in_log(log) is Ending.CANCELLED
+    assert control("pbs").ending_in_log(f"=>> PBS: job killed: ncpus 3.10 exceeded limit 1 (sum)\n{log}") is None
 
 
 @pytest.mark.parametrize("flavour", ["openpbs", "torque"])

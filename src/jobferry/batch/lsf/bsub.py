@@ -58,6 +58,8 @@ def submit_command(request: Request, folder: str, access: Access) -> Command:
     if request.delay_s and "-b" not in given:
         arguments.append(f"-b {launching.time_after(request.delay_s + 59, '%m:%d:%H:%M')}")
     steps = [_FIND_UNITS] if request.resources.memory_mb and not _takes_units(request) else []
+    # Otherwise bsub waits for ever while the daemons are down, or the user has too many waiting jobs.
+    steps.append("export LSB_NTRIES=1")
     return launching.submit_through(script, [*steps, f"exec bsub {' '.join(arguments)} <{launching.LAUNCHER}"])
 
 
@@ -72,6 +74,7 @@ def _body(request: Request) -> str:
 trap 'echo {RUN_LIMIT_NOTE} >>"$jf_log"; jf_stopped=140' USR2
 trap '{kill_note}jf_stopped=130' INT
 trap 'jf_stopped=143' TERM
+unset LSB_NTRIES
 "$@" >>"$jf_log" 2>&1
 exit "${{jf_stopped:-$?}}\""""
 

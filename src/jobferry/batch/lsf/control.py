@@ -27,7 +27,8 @@ ALLOCATION = """echo "$LSB_MCPU_HOSTS" | awk '{ for (i = 1; i < NF; i += 2) for 
 submit_command = bsub.submit_command
 
 _REASONS_FOLLOW = "\njobferry: reasons\n"
-# bjobs calls an empty list a failure. The reasons are only for show, so that call may fail.
+# bjobs calls an empty list a failure. The calls for reasons may fail, and OpenLava knows none for an exit.
+# The log has the reason for an exit too, but not when the job's report goes by mail.
 _STATUS = f"""\
 unset LSB_BJOBS_FORMAT
 listing=$({{
@@ -38,9 +39,11 @@ listing=$({{
 }} 3>&1) || exit
 case $listing in '' | 'No job found') exit 0 ;; esac
 printf '%s{_REASONS_FOLLOW}' "$listing"
+case $listing in *' EXIT '*.jf-*) bjobs -d -noheader -o 'jobid jobindex exit_reason' 2>/dev/null ;; esac
 case $listing in *' PEND '* | *' PSUSP '*) bjobs -p -w 2>/dev/null ;; esac
 exit 0"""
 _ROW = re.compile(r"^(\d+) +\S+ +([A-Z]{3,5}) +\S+ +\S+ +(.*)((?:\n .*)*)", re.MULTILINE)
+_EXIT_REASON = re.compile(r"^(\d+) +(\d+) +(TERM_.*)", re.MULTILINE)
 _NAME = re.compile(r"\S*\.jf-[0-9a-f]{16}")
 _INDEX = re.compile(r"\[(\d+)\] ")
 _WAITING = frozenset({"PEND", "PSUSP", "WAIT", "PROV"})
@@ -48,7 +51,7 @@ _ENDINGS = {"DONE": Ending.COMPLETED, "EXIT": None, "ZOMBI": Ending.INTERRUPTED}
 _NEVER_CLEARS = re.compile(r"never satisfied")
 _NOT_NOW = re.compile(
     r"Queue has been closed|job threshold reached|reached its job limit|No job Id can be used|LIM is down|is down"
-    r"|not responding|Connection refused|try later|cannot fork",
+    r"|not responding|Connection refused|try later|cannot fork|Cannot connect|Please wait",
     re.IGNORECASE,
 )
 _UNCERTAIN = re.compile(r"time(d )?out|End of file|protocol error|XDR|Failed in an LSF library|internal error", re.I)
@@ -56,7 +59,7 @@ ending_in_log = log_reader(
     (re.compile(r"^TERM_(MEMLIMIT|SWAP)\b", re.MULTILINE), Ending.MEMORY),
     (re.compile(r"^TERM_(RUNLIMIT|CPULIMIT|DEADLINE)\b", re.MULTILINE), Ending.TIMEOUT),
     (re.compile(r"^TERM_(PREEMPT|REQUEUE_|LOAD|WINDOW|ZOMBIE|RC|REMOVE_HUNG)", re.MULTILINE), Ending.INTERRUPTED),
-    (re.compile(r"^TERM_(FORCE_)?(OWNER|ADMIN)\b", re.MULTILINE), Ending.CANCELLED),
+    (re.compile(r"^TERM_((FORCE_)?(OWNER|ADMIN)|BUCKET_KILL)\b", re.MULTILINE), Ending.CANCELLED),
     # LSF's report quotes the job script, in which these notes do not begin a line.
     (re.compile(f"^{bsub.RUN_LIMIT_NOTE}", re.MULTILINE), Ending.TIMEOUT),
     (re.compile(f"^{bsub.KILL_NOTE}", re.MULTILINE), Ending.CANCELLED),
@@ -94,6 +97,8 @@ def parse_status(output: str) -> Observations:
     if output.strip() and not re.search(r"^JOBID +USER +STAT +QUEUE", listing, re.MULTILINE):
         raise unreadable("bjobs", listing)
     reasons = {(row[1], index): " ".join(row[4].split()).strip(" ;") for row, index in _rows(pending)}
+    for batch_id, member, reason in _EXIT_REASON.findall(pending):
+        reasons[batch_id, int(member) - bsub.FIRST_INDEX if int(member) else EVERY_MEMBER] = reason
     observations: Observations = {}
     for row, index in _rows(listing):
         name = _NAME.search(row[3])
@@ -113,7 +118,7 @@ def _observation(row: re.Match[str], reason: str) -> Observation:
     if state == "EXIT" and (rest.startswith("- ") or _NAME.match(rest)):
         return Observation(Phase.ENDED, batch_id, Ending.CANCELLED)  # It never had a host.
     if state in _ENDINGS:
-        return Observation(Phase.ENDED, batch_id, _ENDINGS[state])
+        return Observation(Phase.ENDED, batch_id, _ENDINGS[state] or ending_in_log(reason))
     if state in _WAITING:
         # OpenLava 4.0 has no words for some reasons, and prints only their count of hosts.
         reason = "" if reason.startswith(":") else reason

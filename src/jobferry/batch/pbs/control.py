@@ -44,16 +44,21 @@ _ENDINGS = {
 _NEVER_CLEARS = re.compile(r"Can Never Run|too many failed attempts", re.IGNORECASE)
 _NOT_NOW = re.compile(
     r"Maximum number of jobs|would exceed|Queue is not enabled|cannot connect|Couldn't connect|Connection refused"
-    r"|server (is )?(busy|shutting down)",
+    r"|server (is )?(busy|shutting down)|too busy|Too many submit retries|Invalid credential|trqauthd"
+    r"|License unavailable",
     re.IGNORECASE,
 )
-_UNCERTAIN = re.compile(r"timed? ?out|End of File|protocol (error|failure)|Premature end|Connection reset", re.I)
+_UNCERTAIN = re.compile(
+    r"timed? ?out|End of File|protocol (error|failure)|Premature end|Connection reset|data (to|from) socket"
+    r"|Socket close",
+    re.IGNORECASE,
+)
 ending_in_log = log_reader(
     (re.compile(r"PBS: job killed: p?v?mem |Cgroup mem\w* limit exceeded"), Ending.MEMORY),
     (re.compile(r"PBS: job killed: (walltime|p?cput) "), Ending.TIMEOUT),
     (re.compile(r"PBS: job killed: node "), Ending.INTERRUPTED),
-    # PBS explains every kill but qdel's.
-    (re.compile(f"^{qsub.KILL_NOTE}", re.MULTILINE), Ending.CANCELLED),
+    # PBS explains every kill but qdel's, such as one for using too many CPUs.
+    (re.compile(rf"\A(?!.*PBS: job killed).*^{qsub.KILL_NOTE}", re.MULTILINE | re.DOTALL), Ending.CANCELLED),
 )
 
 

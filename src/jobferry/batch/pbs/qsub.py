@@ -157,7 +157,8 @@ def _pro_shape(resources: Resources) -> dict[str, str]:
         for (tasks, gpus), count in chunks.items()
     )
     place = [] if chunks.total() == 1 else ["scatter" if resources.fixed_nodes else "free"]
-    place += ["excl"] if resources.exclusive else []
+    # A host may be divided into vnodes, and `excl` would take only those that the job needs.
+    place += ["exclhost"] if resources.exclusive else []
     return {"select": select} | ({"place": ":".join(place)} if place else {})
 
 

@@ -44,18 +44,24 @@ _ENDINGS = {
     "BOOT_FAIL": Ending.INTERRUPTED,
     "FAILED": None,
 }
-_WAITING = frozenset({"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD"})
+_WAITING = re.compile(r"PENDING|CONFIGURING|REQUEUE(D|_FED|_HOLD)|RESV_DEL_HOLD|SPECIAL_EXIT|EXPEDITING")
 _NEVER_CLEARS = re.compile(
     r"Partition(Time|Node)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
     r"|DependencyNeverSatisfied|MaxMemPerLimit|QOSMin|(QOS|Assoc)Max\w*Per(Job|Node)"
-    r"|Job's (account|QOS) not|.*not in group|launch.failed.requeued.held"
+    r"|Job's (account|QOS) not|.*not in group|.*requeued.held|JobHoldMaxRequeue"
+    r"|Reservation(Deleted|Invalid| \S+ (was deleted|is invalid))"
 )
 _NOT_NOW = re.compile(
     r"Submit\w*(Limit|PerAccount)|MaxJobCount|queue full|temporarily|presently disabled|nodes are busy"
-    r"|inactive or drain|Partition in DOWN state|Unable to contact|standby mode",
+    r"|inactive or drain|Partition in DOWN state|Unable to contact|standby mode|submissions disabled|Rate limit"
+    r"|try again|maintenance reservation|Required node not available|Licenses currently|I/O error writing",
     re.IGNORECASE,
 )
-_UNCERTAIN = re.compile(r"timed out|Zero Bytes|(send|receive|connection|shutdown) failure|Connection reset", re.I)
+_UNCERTAIN = re.compile(
+    r"timed out|Zero Bytes|(send|receive|connection|shutdown) failure|Connection reset|Insane message"
+    r"|Unexpected (message|missing socket)|Protocol authentication",
+    re.IGNORECASE,
+)
 ending_in_log = log_reader(
     (
         re.compile(r"oom[-_]kill event|Exceeded job memory limit|exceeded (virtual )?memory limit"),
@@ -68,6 +74,9 @@ ending_in_log = log_reader(
 
 
 def submit_command(request: Request, folder: str, access: Access) -> Command:
+    if "\\" in folder:
+        # It drops each one from the log's path, and the job then fails to start, with no log to say why.
+        return ["sh", "-c", "echo 'Slurm cannot write a log in a workdir whose path has a backslash' >&2; exit 1"]
     array, directives = request.count > 1, directives_of(request)
     # Slurm expands % in the whole path of the log, its folder included.
     log = f"{folder.replace('%', '%%')}/logs/{'%a' if array else 0}"
@@ -174,7 +183,7 @@ def parse_status(output: str) -> Observations:
 def _observation(batch_id: str, state: str, reason: str) -> Observation:
     if state in _ENDINGS:
         return Observation(Phase.ENDED, batch_id, _ENDINGS[state], reason)
-    if state in _WAITING:
+    if _WAITING.fullmatch(state):
         return Observation(Phase.STUCK if _NEVER_CLEARS.match(reason) else Phase.QUEUED, batch_id, reason=reason)
     return Observation(Phase.RUNNING, batch_id)
 
@@ -182,7 +191,9 @@ def _observation(batch_id: str, state: str, reason: str) -> Observation:
 def cancel_command(handle: Handle, indices: Sequence[int] | None, access: Access) -> Command:
     """It goes by the name, so an id that was reused hits nothing."""
     if indices is None:
-        return syntax.command("scancel", "--quiet", "--me", f"--name={handle.job_name}")
+        # scancel has --me only from 22.05.
+        whole = shlex.join(syntax.command("scancel", "--quiet", f"--name={handle.job_name}"))
+        return ["sh", "-c", f'{whole} --user="$(id -u)"']
     # Given both a filter and one waiting member, scancel 22.05 cancels all that wait. So the name is checked apart.
     named = shlex.join(syntax.command("squeue", "-a", "--me", "-h", f"--name={handle.job_name}", "-o", "%F"))
     cancel = shlex.join(syntax.command("scancel", "--quiet", *(f"{handle.batch_id}_{index}" for index in indices)))

@@ -24,11 +24,11 @@ _OTHER_VALUED = """
     gres gres-flags hint kill-on-invalid-dep mail-type mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu
     mincpus network ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode power prefer priority
     profile reservation segment signal sockets-per-node switches thread-spec threads-per-core time-min tmp tres-bind
-    tres-per-task uid wait-all-nodes wckey wrap"""
+    tres-per-task ntasks-per-tres resources uid wait-all-nodes wckey wrap"""
 # Some take a value, but only after an equals sign.
 _OTHER_SWITCHES = """
     contiguous exclusive get-user-env ignore-pbs nice no-requeue oom-kill-step parsable propagate reboot requeue
-    resv-ports spread-job stepmgr test-only usage use-min-nodes"""
+    resv-ports spread-job spread-segments consolidate-segments stepmgr test-only usage use-min-nodes"""
 _ALIASES = {"cluster": "clusters", "tasks-per-node": "ntasks-per-node", "workdir": "chdir"}
 _VALUED = frozenset({*_VALUED_LETTERS.values(), *_OTHER_VALUED.split(), *_ALIASES})
 _KNOWN = _VALUED | {*_SWITCH_LETTERS.values(), *_OTHER_SWITCHES.split()}
