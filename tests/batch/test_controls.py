@@ -270,6 +270,11 @@ def test_nonsense_is_not_an_empty_queue(system):
         ({"JobStatus": 5, "HoldReasonCode": 1}, Phase.QUEUED, None),
         ({"JobStatus": 5, "HoldReasonCode": 14}, Phase.STUCK, None),
         ({"JobStatus": 5, "HoldReasonCode": 34, "NumJobStarts": 1}, Phase.ENDED, Ending.MEMORY),
+        (
+            {"JobStatus": 5, "HoldReasonCode": 34, "HoldReason": "Job has exceeded allocated disk", "NumJobStarts": 1},
+            Phase.ENDED,
+            Ending.INTERRUPTED,
+        ),
         ({"JobStatus": 3, "LastHoldReasonCode": 46, "NumJobStarts": 1}, Phase.ENDED, Ending.TIMEOUT),
         ({"JobStatus": 3, "NumJobStarts": 1, "ServerTime": 1}, Phase.RUNNING, None),
         ({"JobStatus": 99}, Phase.RUNNING, None),

@@ -32,6 +32,11 @@ def whole_number(command: str, text: str) -> int:
     return int(text)
 
 
+def count_or_none(text: str | None) -> int | None:
+    """For a figure that may be a word such as UNLIMITED. A longer number than any count is nonsense."""
+    return int(text) if text and len(text) <= 18 and text.isdecimal() else None
+
+
 def last_id(line: str, receipt: str) -> str | None:
     """Site wrappers print lines of their own around a submit command's."""
     ids = re.findall(line, receipt, re.MULTILINE)

@@ -29,7 +29,8 @@ submit_command = submit.submit_command
 
 _IDLE, _REMOVED, _COMPLETED, _HELD = 1, 3, 4, 5
 _HISTORY_SCANNED = 50_000  # Ads, newest first. A site's whole history can take minutes to read.
-_HOLD_ENDINGS = {34: Ending.MEMORY, 46: Ending.TIMEOUT, 47: Ending.TIMEOUT}
+_OUT_OF_RESOURCES = 34  # Memory or, where the pool enforces request_disk, disk.
+_HOLD_ENDINGS = {_OUT_OF_RESOURCES: Ending.MEMORY, 46: Ending.TIMEOUT, 47: Ending.TIMEOUT}
 # A site's own policy has one code for all its reasons.
 _POLICY_ENDINGS = (
     (re.compile(r"memory|ResidentSetSize", re.IGNORECASE), Ending.MEMORY),
@@ -121,6 +122,8 @@ def _removal(ad: _Ad) -> Observation:
 
 
 def policy_ending(code: int | None, reason: str) -> Ending:
+    if code == _OUT_OF_RESOURCES and "disk" in reason:
+        return Ending.INTERRUPTED
     told = (ending for pattern, ending in _POLICY_ENDINGS if pattern.search(reason))
     return _HOLD_ENDINGS.get(code or 0) or next(told, Ending.INTERRUPTED)
 

@@ -12,7 +12,7 @@ TAKEN_BACK, CLEARED = "taken back by jobferry", "cleared by jobferry"
 
 _EXECUTING, _TERMINATED, _ABORTED, _HELD, _RELEASED, _TRANSFER = 1, 5, 9, 12, 13, 40
 _SET_BACK = {4: "evicted", 7: "its shadow failed", 24: "its machine was lost"}
-_EVENT = re.compile(r"(\d{3}) \((\d+)\.\d+\.\d+\) [^\t]*\t?(.*)")
+_EVENT = re.compile(r"(\d{3}) \((\d{1,18})\.\d+\.\d+\) [^\t]*\t?(.*)")
 _HOST = (re.compile(r"SlotName: \S*@([\w.-]+)"), re.compile(r"alias=([\w.-]+)"), re.compile(r"<\[?([\w.:-]+?)\]?:\d+"))
 
 
@@ -53,7 +53,7 @@ class Story(Struct):
             self._abort(details[0])
 
     def _hold(self, details: list[str]) -> None:
-        code = next((int(found[1]) for line in details if (found := re.match(r"Code (\d+) ", line))), None)
+        code = next((int(found[1]) for line in details if (found := re.match(r"Code (\d{1,18}) ", line))), None)
         self.held, self.reason = True, f"held: {details[0] or 'no reason given'}"
         if code not in WANTED_HOLDS:
             self.supplied, self.spent = False, True

@@ -119,7 +119,7 @@ def _options(request: Request, access: Access) -> Iterator[Option]:
 
 
 def _takes_units(request: Request) -> bool:
-    version = tuple(map(int, re.findall(r"\d+", request.version or "")))
+    version = tuple(map(int, re.findall(r"\d{1,18}", request.version or "")))
     return request.flavour != "openlava" and version >= _FIRST_WITH_METHODS
 
 

@@ -43,9 +43,9 @@ case $listing in *' EXIT '*.jf-*) bjobs -d -noheader -o 'jobid jobindex exit_rea
 case $listing in *' PEND '* | *' PSUSP '*) bjobs -p -w 2>/dev/null ;; esac
 exit 0"""
 _ROW = re.compile(r"^(\d+) +\S+ +([A-Z]{3,5}) +\S+ +\S+ +(.*)((?:\n .*)*)", re.MULTILINE)
-_EXIT_REASON = re.compile(r"^(\d+) +(\d+) +(TERM_.*)", re.MULTILINE)
-_NAME = re.compile(r"\S*\.jf-[0-9a-f]{16}")
-_INDEX = re.compile(r"\[(\d+)\] ")
+_EXIT_REASON = re.compile(r"^(\d+) +(\d{1,18}) +(TERM_.*)", re.MULTILINE)
+_NAME = re.compile(r"(?<!\S)\S*\.jf-[0-9a-f]{16}")
+_INDEX = re.compile(r"\[(\d{1,18})\] ")
 _WAITING = frozenset({"PEND", "PSUSP", "WAIT", "PROV"})
 _ENDINGS = {"DONE": Ending.COMPLETED, "EXIT": None, "ZOMBI": Ending.INTERRUPTED}
 _NEVER_CLEARS = re.compile(r"never satisfied")

@@ -28,7 +28,7 @@ INDEX_VARIABLE = launching.INDEX_VARIABLE
 ALLOCATION = 'cat "$PBS_NODEFILE"'
 submit_command = qsub.submit_command
 
-_ID = re.compile(r"(\d+)(?:\[(\d*)\])?(\S*)")
+_ID = re.compile(r"(\d+)(?:\[(\d{0,18})\])?(\S*)")
 _WAITING = frozenset("QHWTB")  # B is an array that has begun, and speaks for the members that have not.
 _ENDED = frozenset("CFX")
 _TERMINATED_SUBSTATE = "91"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from jobferry.batch.answers import unreadable, whole_number
 
 _ATTRIBUTE = re.compile(r"^[ \t]+([\w.-]+) = ?(.*)", re.MULTILINE)
-_DURATION = re.compile(r"(?:(?:(?:(\d+):)?(\d+):)?(\d+):)?(\d+)(?:\.\d+)?")
+_DURATION = re.compile(r"(?:(?:(?:(\d{1,18}):)?(\d{1,18}):)?(\d{1,18}):)?(\d{1,18})(?:\.\d+)?")
 _SIZE = re.compile(r"(\d{1,30})([kmgtp]?)([bw]?)", re.IGNORECASE | re.ASCII)
 _BYTES_IN_WORD = 8
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
-from jobferry.batch.answers import last_id
+from jobferry.batch.answers import count_or_none, last_id
 from jobferry.batch.base import (
     EVERY_MEMBER,
     Access,
@@ -176,7 +176,8 @@ def parse_status(output: str) -> Observations:
         batch_id, _, index = job_id.partition("_")
         observation = _observation(batch_id, state.partition(" ")[0], syntax.present(reason) or "")
         # Members that never started share one row, with a range or nothing for an index.
-        note(observations, name, int(index) if index.isdecimal() else EVERY_MEMBER, observation)
+        member = count_or_none(index)
+        note(observations, name, EVERY_MEMBER if member is None else member, observation)
     return observations
 
 
