@@ -161,6 +161,7 @@ def test_refusals_are_sorted(flavours):
         ("slurm", "Unexpected missing socket error", Refusal.UNCERTAIN),
         ("slurm", "Requested node configuration is not available", Refusal.NEVER),
         ("pbs", "Pbs Server is currently too busy to service this request.", Refusal.NOT_NOW),
+        ("lsf", "Failed in an LSF library call: LIM is down; try later. Job not submitted.", Refusal.NOT_NOW),
         ("pbs", "could not connect to trqauthd", Refusal.NOT_NOW),
         ("pbs", "Error reading data from socket", Refusal.UNCERTAIN),
     ],

@@ -54,7 +54,9 @@ _NOT_NOW = re.compile(
     r"|not responding|Connection refused|try later|cannot fork|Cannot connect|Please wait",
     re.IGNORECASE,
 )
-_UNCERTAIN = re.compile(r"time(d )?out|End of file|protocol error|XDR|Failed in an LSF library|internal error", re.I)
+_UNCERTAIN = re.compile(
+    r"time(d )?out|End of file|protocol error|XDR|Failed in an LSF library(?! call: LIM is down)|internal error", re.I
+)
 ending_in_log = log_reader(
     (re.compile(r"^TERM_(MEMLIMIT|SWAP)\b", re.MULTILINE), Ending.MEMORY),
     (re.compile(r"^TERM_(RUNLIMIT|CPULIMIT|DEADLINE)\b", re.MULTILINE), Ending.TIMEOUT),
