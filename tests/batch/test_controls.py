@@ -14,12 +14,14 @@ from jobferry.batch.table import control
 from jobferry.model.cluster import Gpus
 from jobferry.model.errors import ClusterError
 from jobferry.model.job import Notice, Resources, Wishes
+from testbed import condor
+from tests.prerequisites import need_programs
 from tests.recordings.replay import Replay, write_program
 
 TOKEN = "0123456789abcdef"
 HANDLE = Handle(TOKEN, "arr")
 SYSTEMS = {"openpbs": "pbs", "torque": "pbs", "openlava": "lsf", "lsf": "lsf", "condor": "condor", "slurm": "slurm"}
-SYSTEMS["condor-25"] = "condor"
+SYSTEMS["condor-25"] = SYSTEMS["file-transfer"] = "condor"
 
 
 @pytest.fixture
@@ -285,6 +287,16 @@ def test_condor_states(ad, phase, ending):
     listing = json.dumps([{"ClusterId": 7, "ProcId": 2, "JobferryToken": TOKEN} | ad])
     seen = control("condor").parse_status(listing)[TOKEN][2]
     assert (seen.phase, seen.ending) == (phase, ending)
+
+
+@pytest.mark.parametrize(("code", "removed"), [(1006, "false"), (1029, "false"), (1002, "true")])
+def test_condor_keeps_a_job_that_a_machine_turned_away(asked, tmp_path, code, removed):
+    need_programs(condor_q := str(condor.RELEASE / "bin" / "condor_q"))
+    rule = asked("file-transfer").partition("periodic_remove = ")[2].partition("\n")[0]
+    job = {"JobStatus": 1, "NumJobStarts": 0, "NumShadowStarts": 1, "JobCurrentStartDate": 5, "LastVacateTime": 6}
+    (ads := tmp_path / "ads").write_text(json.dumps([job | {"VacateReasonCode": code}]))
+    command = [condor_q, "-jobads:json", ads, "-af", rule]
+    assert subprocess.check_output(command, env={"CONDOR_CONFIG": "ONLY_ENV"}, text=True).strip() == removed
 
 
 def test_lsf_gpus_are_counted_by_host():

@@ -20,10 +20,12 @@ _DESCRIPTION = "job.sub"
 _TIME_MARGIN_S = 120  # The runner keeps the time limit itself; HTCondor's is for a runner that hangs.
 _HOLD_SHOWN_S = 600
 # With file transfer no ticket stops a second run, and a shadow that dies may never have counted the first in
-# NumJobStarts. So a job gets another shadow only if the last said that the machine had turned it away (code 1006).
+# NumJobStarts. So a job gets another shadow only if the last said that the machine had turned it away.
+# That is code 1006 or, from 25.6, one of those that say why.
+_TURNED_AWAY = ",".join(map(str, (1006, *range(1026, 1037))))
 _NEVER_RAN = (
     "MY.NumShadowStarts is undefined || "
-    "((MY.LastVacateTime ?: 0) >= MY.JobCurrentStartDate && (MY.VacateReasonCode ?: 1006) == 1006)"
+    f"((MY.LastVacateTime ?: 0) >= MY.JobCurrentStartDate && member(MY.VacateReasonCode ?: 1006, {{{_TURNED_AWAY}}}))"
 )
 _SHARED_SETTINGS = (("arguments", f"{launching.LAUNCHER} $(ProcId)"), ("should_transfer_files", "NO"))
 _SETTING = re.compile(r"([\w.+]+) *= *(.*)", re.DOTALL)
