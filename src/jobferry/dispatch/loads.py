@@ -8,14 +8,13 @@ from msgspec import Struct
 from jobferry.broker.explanations import Verdict
 from jobferry.broker.placing import Broker
 from jobferry.broker.policies import soonest
-from jobferry.dispatch.planning import save_survey, seen_waits, survey_clusters
+from jobferry.dispatch.planning import SURVEY, save_survey, seen_waits, survey_clusters
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.model.cluster import Cluster, Queue
 from jobferry.model.errors import ClusterError
 from jobferry.model.job import Job
 
-_SURVEY = "survey"
 _ONE_CPU = Job("job", ("true",))
 
 
@@ -37,7 +36,7 @@ def measure_load(workspace: Workspace, name: str, may_wait: bool) -> ClusterLoad
     site, asked_at = workspace.reach(name), time.time()
     system, interval_s = site.settings.system, site.settings.poll_interval
     if interval_s and may_wait:
-        if not answers.take_turn(workspace.journal, name, _SURVEY, interval_s):
+        if not answers.take_turn(workspace.journal, name, SURVEY, interval_s):
             return None
         try:
             save_survey(workspace, survey := site.survey(), asked_at)
@@ -45,7 +44,7 @@ def measure_load(workspace: Workspace, name: str, may_wait: bool) -> ClusterLoad
             return ClusterLoad(system, interval_s, asked_at, error=str(error))
     else:
         [survey] = survey_clusters(workspace, [name])
-        if interval_s and not survey.cluster.error and (saved := answers.last_answer(workspace.journal, name, _SURVEY)):
+        if interval_s and not survey.cluster.error and (saved := answers.last_answer(workspace.journal, name, SURVEY)):
             asked_at = saved.answered_at
     return ClusterLoad(system, interval_s, asked_at, _queue_loads(workspace, survey.cluster), survey.cluster.error)
 

@@ -36,7 +36,7 @@ from jobferry.sites.site import Site, Survey, side_by_side
 if TYPE_CHECKING:
     from jobferry.dispatch.arc.service import Service
 
-_SURVEY = "survey"
+SURVEY = "survey"
 _OLDEST_PICTURE_INTERVALS = 3
 
 
@@ -70,9 +70,9 @@ def list_clusters(workspace: Workspace, indexes: Sequence[str] = ()) -> list[Clu
 
 def _saved_survey(workspace: Workspace, site: "Site | Service") -> Survey | None:
     interval_s = site.settings.poll_interval
-    if not interval_s or answers.take_turn(workspace.journal, site.name, _SURVEY, interval_s):
+    if not interval_s or answers.take_turn(workspace.journal, site.name, SURVEY, interval_s):
         return None
-    answer = answers.last_answer(workspace.journal, site.name, _SURVEY)
+    answer = answers.last_answer(workspace.journal, site.name, SURVEY)
     if not answer or time.time() - answer.answered_at > _OLDEST_PICTURE_INTERVALS * interval_s:
         return None
     try:
@@ -86,10 +86,10 @@ def save_survey(workspace: Workspace, survey: Survey, asked_at: float | None = N
     """Keep it for other processes, where the cluster has a poll_interval. By default it stays as old as it was."""
     site = workspace.configured.get(survey.cluster.name)
     if site and site.poll_interval and not survey.cluster.error:
-        earlier = answers.last_answer(workspace.journal, site.name, _SURVEY)
+        earlier = answers.last_answer(workspace.journal, site.name, SURVEY)
         body = msgspec.json.encode(_Saved(repr(site), survey))
         answered_at = asked_at or (earlier.answered_at if earlier else 0)
-        answers.save_answer(workspace.journal, site.name, _SURVEY, Answer(answered_at, body))
+        answers.save_answer(workspace.journal, site.name, SURVEY, Answer(answered_at, body))
 
 
 class Planner:

@@ -62,8 +62,7 @@ def find_jobs(
             numbers += [number for (number,) in rows]
             if len(numbers) == most:
                 break
-    # One by one, as SQLite would scan the submission for a list of them.
-    return [next(load_jobs(journal, Span(submission.id, [number]))) for number in numbers]
+    return list(load_jobs(journal, Span(submission.id, numbers)))
 
 
 def load_attempts(journal: Journal, record: JobRecord) -> list[Attempt]:

@@ -90,6 +90,13 @@ _RECORDS = f"SELECT {_COLUMNS} FROM job {{}} LEFT JOIN parcel ON parcel.id = job
 
 def job_pages(journal: Journal, span: Span) -> Iterator[list[JobRecord]]:
     """No query stays open between pages, so other clients are not locked out."""
+    if span.numbers is not None:
+        numbers = sorted(span.numbers)
+        for start in range(0, len(numbers), _PAGE):
+            part = Span(span.submission, numbers[start : start + _PAGE])
+            rows = journal.db.execute(f"{_RECORDS.format('')}{part.sql} ORDER BY number").fetchall()
+            yield [JobRecord(*row) for row in rows]
+        return
     query, last = _RECORDS.format("") + f"{span.sql} AND number > ? ORDER BY number LIMIT {_PAGE}", 0
     while page := [JobRecord(*row) for row in journal.db.execute(query, (last,))]:
         last = page[-1].number
@@ -114,9 +121,16 @@ def save_jobs(journal: Journal, records: Iterable[JobRecord]) -> None:
 
 def open_tickets(journal: Journal, submission: int) -> dict[int, list[int]]:
     """Those with a live job, by parcel."""
-    query = "SELECT DISTINCT parcel, ticket FROM job INDEXED BY live_job WHERE submission = ? AND live"
+    # It leaps from one ticket to the next in the index, where DISTINCT would read every job.
+    query = """
+        WITH RECURSIVE tickets (parcel, ticket) AS (
+            SELECT id, -1 FROM parcel WHERE submission = :submission UNION ALL
+            SELECT parcel, (SELECT min(ticket) FROM job INDEXED BY live_job WHERE submission = :submission
+                            AND job.parcel = tickets.parcel AND job.ticket > tickets.ticket AND live)
+            FROM tickets WHERE ticket NOTNULL
+        ) SELECT parcel, ticket FROM tickets WHERE ticket >= 0 ORDER BY 1, 2"""
     tickets: dict[int, list[int]] = {}
-    for parcel, ticket in journal.db.execute(query, (submission,)):
+    for parcel, ticket in journal.db.execute(query, {"submission": submission}):
         tickets.setdefault(parcel, []).append(ticket)
     return tickets
 
