@@ -7,13 +7,12 @@ It needs Slurm, sshd and GNU time, and from PyPI submitit and hyperqueue.
 import contextlib
 import json
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import JOBFERRY, home_in, report, run_parts, seconds
+from benchmarks.timing import JOBFERRY, home_in, in_turns, measured, report, run_parts, seconds
 from testbed.slurm import USER, SlurmBed
 
 QUIET = {"stderr": subprocess.DEVNULL}
@@ -59,9 +58,7 @@ def fresh(bed=None, *how):
 
 
 def compare(what, ours, theirs, at_least, rounds=3):
-    ours_s, theirs_s = (
-        statistics.median(times) for times in zip(*((ours(), theirs()) for _ in range(rounds)), strict=True)
-    )
+    ours_s, theirs_s = in_turns(ours, theirs, rounds=rounds)
     report(f"{what}, {theirs_s:.2f} s over jobferry's {ours_s:.2f} s", theirs_s / ours_s, at_least=at_least)
 
 
@@ -143,9 +140,8 @@ def short():
 
 def million():
     def cost(jobs, options, *arguments):
-        with tempfile.NamedTemporaryFile("r") as peak:
-            took_s = seconds("time", "-f", "%M", "-o", peak.name, JOBFERRY, *arguments, **options)
-            return took_s / jobs * 1e6, int(peak.read()) / 1024
+        took_s, peak_mb = measured(JOBFERRY, *arguments, **options)
+        return took_s / jobs * 1e6, peak_mb
 
     costs = {}
     with slurm(occupied=True) as bed:

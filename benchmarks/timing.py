@@ -4,23 +4,40 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 JOBFERRY = Path(sys.executable).with_name("jobferry")
 missed = []
+peaks_mb = {}  # Since the last report.
+
+
+def measured(*command, **options):
+    """Seconds, and the peak megabytes of its largest process. GNU time, unlike wait4, leaves out our own memory."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        began = time.perf_counter()
+        timed = ["time", "-f", "%M", "-o", peak.name, *map(str, command)]
+        subprocess.run(timed, stdout=subprocess.DEVNULL, check=True, **options)
+        took_s, peak_mb = time.perf_counter() - began, int(peak.read()) / 1024
+    side = "jobferry" if command[0] == JOBFERRY else "others"
+    peaks_mb[side] = max(peak_mb, peaks_mb.get(side, 0))
+    return took_s, peak_mb
 
 
 def seconds(*command, **options):
-    began = time.perf_counter()
-    subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL, check=True, **options)
-    return time.perf_counter() - began
+    return measured(*command, **options)[0]
+
+
+def in_turns(*timers, rounds):
+    """The median of each. They take turns, so that a busy moment hits them alike."""
+    times = [[timer() for timer in timers] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
 def medians(commands, rounds, **options):
-    """The commands take turns, so that a busy moment hits them alike."""
-    times = [[seconds(*command, **options) for command in commands] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+    return in_turns(*(partial(seconds, *command, **options) for command in commands), rounds=rounds)
 
 
 def home_in(folder):
@@ -30,7 +47,9 @@ def home_in(folder):
 def report(what, figure, *, at_least=None, at_most=None):
     met = figure >= at_least if at_least is not None else figure <= at_most
     target = f"at least {at_least}" if at_least is not None else f"at most {at_most}"
-    print(f"{what}: {figure:.2f} ({target}){'' if met else ' MISSED'}", flush=True)
+    memory = "".join(f"; {side} {peak_mb:.0f} MB" for side, peak_mb in sorted(peaks_mb.items()))
+    print(f"{what}: {figure:.2f} ({target}){'' if met else ' MISSED'}{memory}", flush=True)
+    peaks_mb.clear()
     if not met:
         missed.append(what)
 
