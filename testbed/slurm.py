@@ -63,6 +63,11 @@ class SlurmCluster:
         state = ("sinfo", "-h", "-p", "main", "-o", "%T")
         until(lambda: self.run(*state, check=False).strip() == "idle", f"an idle node; see {self.folder}")
 
+    def resume(self, daemon: str) -> None:
+        """Start sshd or slurmctld again, and wait until it answers."""
+        self.daemons.resume(daemon)
+        until(lambda: listening(self.ssh_port) if daemon == "sshd" else self.run("sinfo", "-h", check=False), daemon)
+
     def cancel_all(self) -> None:
         self.run("scancel", "--user", USER)
         until(lambda: not self.run("squeue", "-h"), "the queue to empty")
