@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from campaign.episodes import EPISODES
 from campaign.running import JOBS_PER_FAULT, Campaign
-from campaign.stage import PRIVATE_MOUNTS
+from testbed.private import PRIVATE_MOUNTS
 
 _INSIDE = "CAMPAIGN_HAS_ITS_OWN_MOUNTS"
 _VIOLATIONS_SHOWN = 50
@@ -28,6 +29,7 @@ def main() -> bool:
     if _INSIDE not in os.environ:
         os.execvpe("unshare", [*PRIVATE_MOUNTS, *sys.orig_argv], os.environ | {_INSIDE: "1"})
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     episodes, records, began = options.only or list(EPISODES), Path(tempfile.mkdtemp(prefix="campaign")), time.time()
     campaign = Campaign(options.size, options.seed, episodes, records)
     campaign.run(max(1, options.stages if options.size else min(options.stages, len(episodes))))

@@ -1,27 +1,25 @@
 """Running the user's commands, to their end or up to a chosen step."""
 
+import contextlib
 import json
+import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import tempfile
-from collections.abc import Collection
-from dataclasses import dataclass
+import threading
 from pathlib import Path
 
+from campaign import halting
+from campaign.halting import Halt
 from testbed.daemons import until
 
 _LONGEST_COMMAND_S = 400
 
-
-@dataclass
-class Halt:
-    """At a step whose name has the pattern and is not among `passed`, after `skip` of those."""
-
-    pattern: str = ""
-    passed: Collection[str] = ()
-    skip: int = 0
+# Each command is forked from a process that has done the imports, which would take half of the campaign's time.
+_FORKS = multiprocessing.get_context("forkserver")
+_LATE_IMPORTS = ("dispatch.steering", "dispatch.fetching", "cli.watching", "batch.slurm.control", "batch.slurm.survey")
+_FORKS.set_forkserver_preload([halting.__name__, *(f"jobferry.{name}" for name in _LATE_IMPORTS)])
+_REAPING = threading.Lock()  # Starting a process asks after all the others, which is not safe from two threads.
 
 
 class Command:
@@ -30,40 +28,44 @@ class Command:
     def __init__(self, arguments: list[str], folder: Path, environment: dict, records: Path, halt: Halt | None) -> None:
         self._records = Path(tempfile.mkdtemp(prefix=f"{len(list(records.iterdir())):03}-", dir=records))
         (self._records / "arguments").write_text(" ".join(arguments))
-        program = ["-m", "jobferry"]
-        if halt:
-            (self._records / "step").write_text(json.dumps([halt.pattern, list(halt.passed), halt.skip]))
-            program = ["-P", str(Path(__file__).with_name("halting.py")), str(self._records / "step")]
-        with (self._records / "stdout").open("w") as stdout, (self._records / "stderr").open("w") as stderr:
-            self._process = subprocess.Popen(
-                [sys.executable, *program, *arguments],
-                cwd=folder,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-            )
+        for stream in ("stdout", "stderr"):
+            (self._records / stream).touch()
+        self._process = _FORKS.Process(target=halting.run, args=(arguments, folder, environment, self._records, halt))
+        with _REAPING:
+            self._process.start()
+
+    def _status(self) -> int | None:
+        with _REAPING:
+            return self._process.exitcode
+
+    def _is_stopped(self) -> bool:
+        try:
+            return Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+        except OSError:
+            return False
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            if self._status() is None:
+                os.kill(self._process.pid, number)
 
     def halted(self) -> str | None:
         """Waits for the step, and returns its name. None if the command ended without reaching it."""
-
-        def change() -> os.waitid_result | None:
-            return os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT | os.WNOHANG)
-
-        until(change, "a command to reach its step", _LONGEST_COMMAND_S)
-        return (self._records / "step").read_text() if change().si_code == os.CLD_STOPPED else None
+        until(lambda: self._status() is not None or self._is_stopped(), "a command's step", _LONGEST_COMMAND_S)
+        return (self._records / "step").read_text() if self._status() is None else None
 
     def resume(self) -> None:
-        self._process.send_signal(signal.SIGCONT)
+        self._signal(signal.SIGCONT)
 
     def kill(self) -> bool:
         """True if it died of that."""
-        self._process.kill()
-        return self._process.wait() == -signal.SIGKILL
+        self._signal(signal.SIGKILL)
+        return self.finish() == -signal.SIGKILL
 
     def finish(self) -> int:
         self.resume()
-        return self._process.wait(_LONGEST_COMMAND_S)
+        until(lambda: self._status() is not None, "a command to end", _LONGEST_COMMAND_S)
+        return self._status()
 
     @property
     def messages(self) -> str:

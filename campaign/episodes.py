@@ -8,7 +8,8 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from campaign.client import Command, Halt
+from campaign.client import Command
+from campaign.halting import START, Halt
 from campaign.oracle import Execution
 from campaign.rounds import Round, is_ours
 from campaign.stage import CLUSTERS, HERE
@@ -166,7 +167,9 @@ def fill_remote_disk(play: Round) -> None:
     for _ in range(5):
         told = _strike(play, _submit_up_to_a_step(play, "before spawn < Ca", 1), _full(play, cluster, 8))
         play.count("remote disk full", _NO_SPACE.search(told))
+    play.open_only(*CLUSTERS)
     play.wait()
+    play.open_only(cluster)
     sweep = play.submit(play.bulk, held=True)
     _held_executions(play, 1)
 
@@ -232,8 +235,8 @@ def race_clients(play: Round) -> None:
         jobs = [f"{submission}.{number}" for number in range(1, size + 1)]
         doomed = jobs if size < play.bulk else play.random.sample(jobs, size // 10)
         play.note("cancelling", *doomed)
-        waits = [play.start("wait", submission, "--timeout", 60, halt=Halt("^start")) for _ in range(2)]
-        cancel = play.start("cancel", "--json", *([submission] if doomed is jobs else doomed), halt=Halt("^start"))
+        waits = [play.start("wait", submission, "--timeout", 60, halt=Halt(START)) for _ in range(2)]
+        cancel = play.start("cancel", "--json", *([submission] if doomed is jobs else doomed), halt=Halt(START))
         together = all([command.halted() for command in (cancel, *waits)])  # noqa: C419 - each must be waited for
         for command in play.random.sample([cancel, *waits], 3):
             command.resume()

@@ -1,31 +1,43 @@
-"""The `jobferry` command, which stops itself at a chosen step so that a fault can strike just there.
-
-    python halting.py ORDER ARGUMENT...
+"""The `jobferry` command, made to stop itself at a chosen step so that a fault can strike just there.
 
 A step is the moment before or after a process is spawned, before a commit to SQLite, or before a file is renamed into
-place. It is named by the calls that led to it. ORDER is a JSON file, which gets the name of the step in its place.
+place. It is named by the calls in `dispatch` that led to it.
 """
 
-import json
+import os
 import re
 import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import threading
 import traceback
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from jobferry.cli.main import main
+
+START = "start"  # A step only for those who ask for it.
 # A step in a loop counts as new the first and the second time, as there are two clusters.
 _DISTINCT_TURNS = 2
 
 
+@dataclass
+class Halt:
+    """At a step whose name has the pattern and is not among `passed`, after `skip` of those."""
+
+    pattern: str = ""
+    passed: Collection[str] = ()
+    skip: int = 0
+
+
 class Steps:
-    def __init__(self, order: Path) -> None:
-        self._order = order
-        self._pattern, self._passed, self._to_skip = json.loads(order.read_text())
+    def __init__(self, halt: Halt, report: Path) -> None:
+        self._pattern, self._passed, self._to_skip, self._report = halt.pattern, halt.passed, halt.skip, report
         self._turns: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -36,10 +48,10 @@ class Steps:
         with self._lock:
             self._turns[place] += 1
             name = f"{place} #{min(self._turns[place], _DISTINCT_TURNS)}"
-            if (calls or self._pattern == f"^{kind}") and name not in self._passed and re.search(self._pattern, name):
+            if (calls or self._pattern == kind) and name not in self._passed and re.search(self._pattern, name):
                 self._to_skip -= 1
                 if self._to_skip == -1:
-                    self._order.write_text(name)
+                    self._report.write_text(name)
                     signal.raise_signal(signal.SIGSTOP)
 
 
@@ -64,9 +76,14 @@ def watch(steps: Steps) -> None:
     sys.addaudithook(lambda event, _: event == "os.rename" and steps.reach("before rename"))
 
 
-if __name__ == "__main__":
-    watch(steps := Steps(Path(sys.argv.pop(1))))
-    from jobferry.cli.main import main
-
-    steps.reach("start")  # Only for those who ask for it by name.
-    main()
+def run(arguments: list[str], folder: Path, environment: dict[str, str], records: Path, halt: Halt | None) -> None:
+    """The body of a process of its own. Its streams, and the name of the step at which it stops, go to `records`."""
+    os.chdir(folder)
+    os.environ.update(environment)
+    tempfile.tempdir = None
+    for descriptor, name in enumerate(("stdout", "stderr"), 1):
+        os.dup2(os.open(records / name, os.O_WRONLY | os.O_APPEND), descriptor)
+    if halt:
+        watch(steps := Steps(halt, records / "step"))
+        steps.reach(START)
+    main(arguments, "jobferry")

@@ -1,7 +1,6 @@
 """One round: a user with a new journal submits jobs under faults. Then the faults stop, and all must come right."""
 
 import contextlib
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -10,7 +9,8 @@ from random import Random
 
 import tomlkit
 
-from campaign.client import Command, Halt
+from campaign.client import Command
+from campaign.halting import Halt
 from campaign.oracle import Ledger
 from campaign.stage import CLUSTERS, HERE, Stage
 from testbed.daemons import until
@@ -28,12 +28,13 @@ class Round:
         self.figures: Counter[str] = Counter()
         self.violations: list[str] = []
         self._commands: list[Command] = []
+        self._closed = False
         self._accepted: dict[str, int] = {}
         self._blobs: dict[str, bytes] = {}  # By submission's name.
         self._home, self._project, temporary = (stage.disks[HERE].path / name for name in ("home", "project", "tmp"))
         for folder in (self._home, self._project, temporary, records / "commands"):
             folder.mkdir(mode=0o700, parents=True)
-        self._environment = os.environ | {"JOBFERRY_HOME": str(self._home), "TMPDIR": str(temporary)}
+        self._environment = {"JOBFERRY_HOME": str(self._home), "TMPDIR": str(temporary)}
         shutil.copy(Path(__file__).with_name("job.sh"), records)
         (records / "ledger").touch()
         (records / "hold").touch()
@@ -47,6 +48,8 @@ class Round:
         (self._home / "clusters.toml").write_text(tomlkit.dumps({"clusters": clusters}))
 
     def start(self, *arguments: object, halt: Halt | None = None) -> Command:
+        if self._closed:
+            raise RuntimeError("the campaign was interrupted")
         words = list(map(str, arguments))
         self._commands.append(Command(words, self._project, self._environment, self.records / "commands", halt))
         return self._commands[-1]
@@ -163,6 +166,7 @@ class Round:
                 yield f"{job} succeeded, but of its results {wrong} are missing, wrong or stray ({problems.get(job)})"
 
     def close(self) -> None:
+        self._closed = True
         self.release()
         for command in self._commands:
             command.kill()

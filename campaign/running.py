@@ -33,6 +33,7 @@ class Campaign:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._stopping = False
+        self._playing: set[Round] = set()
 
     def run(self, stages: int) -> None:
         with ThreadPoolExecutor(stages) as pool:
@@ -41,6 +42,8 @@ class Campaign:
                     future.result()
             finally:
                 self._stopping = True
+                for play in list(self._playing):
+                    play.close()
 
     def _next_round(self) -> int | None:
         with self._lock:
@@ -60,12 +63,14 @@ class Campaign:
         episode, began = self._episodes[number % len(self._episodes)], time.monotonic()
         name, bulk = f"{number}-{episode}", min(max(2 * self._size, _SMALLEST_BULK), _LARGEST_BULK)
         play = Round(stage, self._records / name, Random(f"{self._seed} {name}"), bulk)
+        self._playing.add(play)
         try:
             with contextlib.closing(play):
                 EPISODES[episode](play)
                 play.settle()
         except Exception:
             play.violations.append(f"the round broke off: {traceback.format_exc()}")
+        self._playing.remove(play)
         if play.violations:
             _keep_evidence(stage, play.records)
         else:

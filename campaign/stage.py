@@ -13,7 +13,6 @@ from testbed.slurm import SlurmBed
 CLUSTERS = ("north", "south")
 HERE = "here"
 CPUS = 4
-PRIVATE_MOUNTS = ["unshare", "--mount", *(["--map-current-user", "--keep-caps"] if os.getuid() else [])]
 _DISK_SIZE = "192m"
 # A controller that is down is then given up on in seconds.
 _SLURM_SETTINGS = "MessageTimeout=4"
@@ -65,12 +64,10 @@ class Stage:
 
     def settings(self, cluster: str) -> dict:
         """For clusters.toml."""
-        relayed = ["-p", str(self.relays[cluster].port)]
-        known_as = ["-o", f"HostKeyAlias=[127.0.0.1]:{self.clusters[cluster].ssh_port}"]
         return {
             "system": "slurm",
             "ssh": cluster,
-            "ssh_options": ["-F", str(self.bed.ssh_config), *relayed, *known_as],
+            "ssh_options": self.clusters[cluster].options_by_way_of(self.relays[cluster].port),
             "workdir": str(self.workdir(cluster)),
             "grace": 3,
         }

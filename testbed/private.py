@@ -1,12 +1,22 @@
 """What the single servers of the test bed have in common."""
 
+import os
 import shutil
+import subprocess
 import tempfile
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Self
 
 from testbed.daemons import SEARCH_PATH, Daemons
+
+# Put before a command, which may then mount what it likes, unseen by any other process.
+PRIVATE_MOUNTS = ["unshare", "--mount", *(["--map-current-user", "--keep-caps"] if os.getuid() else [])]
+
+
+def can_mount_privately() -> bool:
+    trial = [*PRIVATE_MOUNTS, "mount", "-t", "tmpfs", "trial", tempfile.gettempdir()]
+    return bool(shutil.which("unshare")) and subprocess.run(trial, capture_output=True).returncode == 0
 
 
 class PrivateServer(ABC):

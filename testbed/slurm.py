@@ -168,12 +168,9 @@ PartitionName=main Nodes=n1 Default=YES MaxTime=60 State=UP
 {self._extra}
 """)
 
-    def _start_sshd(self) -> None:
-        self.run("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "hostkey")
-        key = (self.folder / "hostkey.pub").read_text()
-        (self.folder / "known_hosts").write_text(f"[127.0.0.1]:{self.ssh_port} {key}")
-        (self.folder / "sshd_config").write_text(f"""\
-ListenAddress 127.0.0.1:{self.ssh_port}
+    def sshd_settings(self) -> str:
+        """All but the address. sshd takes the first value that it is given, so others can be put in front."""
+        return f"""\
 HostKey {self.folder}/hostkey
 AuthorizedKeysFile {self._top}/id.pub
 PasswordAuthentication no
@@ -183,7 +180,17 @@ UsePAM no
 PidFile none
 SetEnv SLURM_CONF={self.folder}/slurm.conf HOME={self.home}
 ForceCommand exec {self._login_shell} -c "$SSH_ORIGINAL_COMMAND"
-""")
+"""
+
+    def options_by_way_of(self, port: int) -> list[str]:
+        """For ssh, to reach the cluster through a relay or another login node."""
+        return ["-F", f"{self._top}/ssh_config", "-p", str(port), "-o", f"HostKeyAlias=[127.0.0.1]:{self.ssh_port}"]
+
+    def _start_sshd(self) -> None:
+        self.run("ssh-keygen", "-q", "-N", "", "-t", "ed25519", "-f", "hostkey")
+        key = (self.folder / "hostkey.pub").read_text()
+        (self.folder / "known_hosts").write_text(f"[127.0.0.1]:{self.ssh_port} {key}")
+        (self.folder / "sshd_config").write_text(f"ListenAddress 127.0.0.1:{self.ssh_port}\n{self.sshd_settings()}")
         if os.getuid() == 0:
             Path("/run/sshd").mkdir(exist_ok=True)
         self.daemons.start("sshd", "-D", "-e", "-f", self.folder / "sshd_config")

@@ -82,6 +82,15 @@ def test_a_failing_set_up_sends_the_job_elsewhere(user, bed):
     assert (user.json("status", 1)[0]["attempts"], user.starts()) == (2, ["1.1"])
 
 
+def test_a_partition_that_is_down_or_too_short_is_passed_over_though_sbatch_would_accept(user, bed):
+    user.add(bed, "north")
+    bed.clusters["north"].run("sbatch", "--test-only", "-p", "long", "-t", 120, "--wrap", "true")
+    bed.clusters["north"].run("sbatch", "--test-only", "-p", "main", "-t", 120, "--wrap", "true")
+    assert "Nothing was sent" in user("submit", "--time", "11h", "--", "true", status=1).stderr
+    user("submit", "--time", "2h", "--", "true", status=None)
+    assert not bed.clusters["north"].run("squeue", "-a", "-h")
+
+
 def test_arrays_keep_to_the_sites_limit(user, bed):
     user.add(bed, "south", bin_path=user.stand_in("sbatch", f'echo >> {user.folder}/calls; exec {SBATCH} "$@"'))
     user.write("job.toml", f"command = {json.dumps(user.counted())}")
@@ -213,6 +222,7 @@ def accounted():
         ledger = bed.clusters["ledger"]
         ledger.run("sacctmgr", "-i", "add", "account", "proj")
         ledger.run("sacctmgr", "-i", "add", "user", slurm.USER, "account=proj", "MaxSubmit=2", "MaxWall=10")
+        ledger.run("sacctmgr", "-i", "modify", "qos", "normal", "set", "Flags=DenyOnLimit")
         time.sleep(1)
         yield bed
 
@@ -231,3 +241,17 @@ def test_a_cap_on_submitted_jobs_is_back_pressure(user, accounted, limits_are_vi
     user("wait", 1)
     assert user.starts() == ["1.1", "1.2", "1.3", "1.4"]
     accounted.clusters["ledger"].cancel_all()
+
+
+@pytest.mark.xdist_group("accounting")
+def test_a_cap_that_other_jobs_fill_is_told_from_a_limit_on_size(user, accounted):
+    """Both are unknown beforehand, and sbatch ends both refusals with the same line."""
+    user.add(accounted, "ledger", account="proj", bin_path=user.stand_in("sacctmgr", "true"))
+    assert "violates accounting/QOS policy" in user("submit", "--time", "11m", "--", "true", status=1).stderr
+    assert user.json("status", 1)[0]["cause"] == "refused"
+    for _ in range(2):
+        accounted.clusters["ledger"].run("sbatch", "-A", "proj", "-t", 5, "--hold", "--wrap", "true")
+    assert user.json("submit", "--time", "1m", "--", *user.counted())["held"] == 1
+    accounted.clusters["ledger"].cancel_all()
+    user("wait", 2)
+    assert user.starts() == ["2.1"]
