@@ -13,28 +13,55 @@ from campaign.halting import START, Halt
 from campaign.oracle import Execution
 from campaign.rounds import Round, is_ours
 from campaign.stage import CLUSTERS, HERE
+from jobferry.dispatch.moving import SETTLING_S
 from testbed.daemons import descendants, until
 
 _SMALL_BLOB_BYTES, _BATCHED_BLOB_BYTES, _RESUMABLE_BLOB_BYTES = 300_000, 2 * 2**20, 9 * 2**20
+_MOVERS_AT_ONCE = 8
 _NO_SPACE = re.compile(r"No space left|disk is full|disk I/O error")
 
 
-def _kill_at_every_step(play: Round, kind: str, arguments: Callable[[], list[object]]) -> Iterator[None]:
+def _kill_at_every_step(play: Round, kind: str, arguments: Callable[[], list], within: str = "") -> Iterator[str]:
     """Runs the command again and again, and kills it at the first step that it has not died at, until it survives."""
     passed: list[str] = []
-    while step := (command := play.start(*arguments(), halt=Halt(passed=passed))).halted():
+    while step := (command := play.start(*arguments(), halt=Halt(within, passed))).halted():
         passed.append(step)
         play.count(f"client killed in {kind}", command.kill())
         play.steps.add((kind, step))
-        yield
+        yield step
 
 
 def kill_submit(play: Round) -> None:
     play.submit(play.bulk)
-    size = play.any_size()
-    for _ in _kill_at_every_step(play, "submit", lambda: play.submission(size, blob_bytes=100)):
+    for _ in _kill_at_every_step(play, "submit", lambda: play.submission(play.any_size(), blob_bytes=100)):
         if play.random.random() < 0.2:
             play.run("status")  # Sometimes at once, while what the dead client had spawned is still at work.
+
+
+def kill_move(play: Round) -> None:
+    """Jobs wait on a cluster that is full, and `wait` is killed as it moves them to the other."""
+    busy = play.random.choice(CLUSTERS)
+    play.stage.clusters[busy].occupy()
+    waiting: list[str] = []
+
+    def wait_for_the_next() -> list[object]:
+        if not waiting:
+            play.open_only(busy)
+            waiting.extend(play.submit(play.any_size()) for _ in range(_MOVERS_AT_ONCE))
+            play.open_only(*CLUSTERS)
+            time.sleep(SETTLING_S)
+        return ["wait", waiting[0], "--timeout", 30]
+
+    for step in _kill_at_every_step(play, "move", wait_for_the_next, within="move_waiting"):
+        if re.search(r"poll|Handover", step):  # Before that, it has done nothing to the jobs.
+            waiting.pop(0)
+    if not any("Carrier.submit" in step for _, step in play.steps):
+        raise RuntimeError("no job was moved")
+    if play.random.random() < 0.5:
+        play.wait()
+        play.check_queues()  # While the cluster is still full, so that no batch job there can end by itself.
+    play.stage.clusters[busy].run("scancel", "--name", "wrap")
+    play.submit(play.bulk)
 
 
 def kill_fetch(play: Round) -> None:
@@ -251,6 +278,7 @@ def race_clients(play: Round) -> None:
 EPISODES: dict[str, Callable[[Round], None]] = {
     episode.__name__.replace("_", "-"): episode
     for episode in (
+        kill_move,
         restart_slurmctld,
         kill_submit,
         freeze_slurmctld,

@@ -35,6 +35,14 @@ class Halt:
     skip: int = 0
 
 
+def _calls() -> list[str]:
+    """The innermost first. Work in a thread counts as called from where the main thread waits for it."""
+    threads = dict.fromkeys([threading.get_ident(), threading.main_thread().ident])
+    tops = sys._current_frames()
+    frames = [(frame.f_code, line) for thread in threads for frame, line in traceback.walk_stack(tops[thread])]
+    return [f"{code.co_qualname}:{line}" for code, line in frames if "/jobferry/dispatch/" in code.co_filename]
+
+
 class Steps:
     def __init__(self, halt: Halt, report: Path) -> None:
         self._pattern, self._passed, self._to_skip, self._report = halt.pattern, halt.passed, halt.skip, report
@@ -42,8 +50,7 @@ class Steps:
         self._lock = threading.Lock()
 
     def reach(self, kind: str) -> None:
-        frames = [(frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe())]
-        calls = [f"{code.co_qualname}:{line}" for code, line in frames if "/jobferry/dispatch/" in code.co_filename]
+        calls = _calls()
         place = " < ".join([kind, *calls])
         with self._lock:
             self._turns[place] += 1

@@ -72,7 +72,7 @@ class Round:
 
     def any_size(self) -> int:
         """That of a single job, an array or a packed sweep."""
-        return self.random.choice([1, 3, _SMALLEST_PACKED])
+        return self.random.choice([1, 1, 3, 3, _SMALLEST_PACKED])
 
     def submit(self, jobs: int, held: bool = False, blob_bytes: int = 0) -> str:
         submission = self.start(*self.submission(jobs, held, blob_bytes)).json()["id"]

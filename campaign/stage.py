@@ -12,7 +12,7 @@ from testbed.slurm import SlurmBed
 
 CLUSTERS = ("north", "south")
 HERE = "here"
-CPUS = 4
+CPUS = 8
 _DISK_SIZE = "192m"
 # A controller that is down is then given up on in seconds.
 _SLURM_SETTINGS = "MessageTimeout=4"

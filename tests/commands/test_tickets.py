@@ -133,3 +133,14 @@ def test_an_upload_that_fails_is_never_used_and_the_job_goes_elsewhere(user, bed
     assert "No space left on device" in done.stderr
     assert done.stdout.split() == ["100000", "input"]
     assert not [path for path in user.workdir("picky").rglob("*") if path.is_file()]
+
+
+def test_a_claim_that_is_purged_under_its_runner_is_not_made_again(user, bed):
+    """A new claim would lack the earlier records, and its jobs would pass for ones that never started."""
+    user.add(bed, "south", grace=0)
+    purge = f"[ {{n}} -ne 3 ] || rm {user.workdir('south')}/*/*/claims/*"
+    user("submit", "--cpus", 2, "--each", "n=1..40", "--", *user.counted(purge))
+    until(lambda: not bed.clusters["south"].run("squeue", "-h"), "the queue to empty")
+    user("wait", 1, status=1)
+    assert [job["cause"] for job in user.json("status", 1)[:3]] == ["lost"] * 3
+    assert len(user.starts()) == len(set(user.starts()))

@@ -20,12 +20,12 @@ def outcome(user):
     return job["state"], job["cause"], job["attempts"]
 
 
-def only_job(cluster):
+def queued_ids(cluster):
     return cluster.run("squeue", "-h", "-o", "%i").strip()
 
 
 def await_empty_queue(cluster):
-    until(lambda: not only_job(cluster), "the queue to empty")
+    until(lambda: not queued_ids(cluster), "the queue to empty")
 
 
 def first_time(user, command):
@@ -55,17 +55,20 @@ def test_an_id_that_another_job_has_now_is_neither_believed_nor_cancelled(user):
         bed.start(amnesic={})
         cluster = bed.clusters["amnesic"]
         user.add(bed, "amnesic", grace=0, directives=["--hold"])
-        user("submit", "--", *user.counted())
-        ours = only_job(cluster)
+        for _ in range(2):
+            user("submit", "--", *user.counted())
+        ids = sorted(queued_ids(cluster).split())
         cluster.daemons.stop("slurmctld")
         for state in (cluster.folder / "state").glob("job_state*"):
             state.unlink()
         cluster.resume("slurmctld")
-        assert cluster.run("sbatch", "--parsable", "--hold", "--wrap", "true").strip() == ours
+        assert [cluster.run("sbatch", "--parsable", "--hold", "--wrap", "true").strip() for _ in ids] == ids
         user.add(bed, "amnesic", grace=0)
-        user("wait", 1)
-        until(lambda: only_job(cluster) == ours, "only the other job to be left")
-        assert user.starts() == ["1.1"]
+        user("cancel", 1)
+        assert sorted(queued_ids(cluster).split()) == ids
+        cluster.cancel_all()
+        user("wait", 2)
+        assert user.starts() == ["2.1"]
 
 
 @pytest.mark.parametrize("sacct", ["echo \"$(cat {id})|CANCELLED by 0|None|last year's\"", "true", "exit 1"])
@@ -82,7 +85,7 @@ def test_a_job_that_slurm_stops_at_its_limit_is_no_success(user, bed):
     user.add(bed, "south")
     user("submit", "--", *user.counted("trap 'exit 0' TERM; sleep 100 & wait"))
     until(user.starts, "the job")
-    bed.clusters["south"].run("scontrol", "update", f"job={only_job(bed.clusters['south'])}", "EndTime=now+1")
+    bed.clusters["south"].run("scontrol", "update", f"job={queued_ids(bed.clusters['south'])}", "EndTime=now+1")
     user("wait", 1, status=1)
     assert outcome(user) == ("failed", "timeout", 1)
 
@@ -93,7 +96,7 @@ def test_a_job_that_is_requeued_all_the_same_has_one_copy_and_two_attempts(user,
     user.add(bed, "south", grace=0)
     user("submit", "--", *first_time(user, f"trap {on_term} TERM; sleep 100"))
     until(user.starts, "the job")
-    south.run("scontrol", "update", f"job={(job := only_job(south))}", "Requeue=1")
+    south.run("scontrol", "update", f"job={(job := queued_ids(south))}", "Requeue=1")
     south.run("scontrol", "requeue", job)
     until(lambda: south.run("squeue", "-h", "-t", "PD"), "the requeue")
     time.sleep(1)  # slurmd refuses a job in the second in which it ended it.
