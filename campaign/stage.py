@@ -69,7 +69,7 @@ class Stage:
             "ssh": cluster,
             "ssh_options": self.clusters[cluster].options_by_way_of(self.relays[cluster].port),
             "workdir": str(self.workdir(cluster)),
-            "grace": 3,
+            "grace": 4,
         }
 
     def batch_jobs(self) -> list[str]:

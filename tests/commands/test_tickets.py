@@ -116,9 +116,9 @@ def test_racing_and_restarted_runners_start_a_job_once(user, shell):
     user.write("job.xrsl", f'&(executable=/bin/sh)(arguments=-c "{user.counted()[2]}")(starttime="2035-01-01 00:00")')
     user("submit", "job.xrsl")
     [runner] = user.home.rglob("runner.sh")
-    for _ in range(2):
+    for winners in (1, 0):
         racers = [subprocess.Popen([*shell, runner, runner.parent]) for _ in range(8)]
-        assert {racer.wait() for racer in racers} == {0}
+        assert sorted(racer.wait() for racer in racers) == [0] * winners + [1] * (8 - winners)
     assert (user.starts(), user.states()) == (["1.1"], ["succeeded"])
 
 
