@@ -6,6 +6,7 @@ Paths are bytes and the calls are those of `os`, since a sweep brings back tens 
 import contextlib
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Callable
 from itertools import count
@@ -14,6 +15,7 @@ from typing import IO
 from jobferry.journal.files import Fetched, FetchedFile
 
 _BLOCK_BYTES = 2**18
+_PART = re.compile(rb"\.jobferry-(\d{1,9})\.part")
 
 
 def _digest_of(path: bytes, recorded: FetchedFile | None = None) -> bytes | None:
@@ -28,6 +30,16 @@ def _digest_of(path: bytes, recorded: FetchedFile | None = None) -> bytes | None
         return recorded.digest
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
+
+
+def _drop_abandoned_parts(folder: bytes) -> None:
+    """Those of a fetch that was killed."""
+    for part in filter(None, map(_PART.fullmatch, os.listdir(folder))):
+        with contextlib.suppress(OSError):
+            try:
+                os.kill(int(part[1]), 0)
+            except ProcessLookupError:
+                os.unlink(b"%s/%s" % (folder, part[0]))
 
 
 def is_safe_here(known: Fetched, attempt: int) -> bool:
@@ -73,7 +85,10 @@ class Destination:
 
     def _make(self, folder: bytes) -> None:
         if folder not in self._made:
-            os.makedirs(folder, exist_ok=True)
+            try:
+                os.makedirs(folder)
+            except FileExistsError:
+                _drop_abandoned_parts(folder)
             self._made.add(folder)
 
     def write(self, name: str, content: IO[bytes], executable: bool = False) -> bytes:

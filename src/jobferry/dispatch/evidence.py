@@ -26,6 +26,11 @@ _LIVELIEST_FIRST = (Phase.RUNNING, Phase.QUEUED, Phase.STUCK, Phase.ENDED)
 Step = tuple[Command, Callable[[Result], object]]
 
 
+def _as_text(output: str) -> str:
+    """Bytes that are not UTF-8 could not be stored in the journal."""
+    return output if output.isascii() else output.encode(errors="replace").decode()
+
+
 class Sighting:
     """One look at a parcel's folder, with what the batch system had said before it."""
 
@@ -130,7 +135,7 @@ class Inquiry:
         if look.status != 0:
             entry.sighting, self.problem = None, look.complaint
             return
-        parcel, traces = entry.parcel, parse_traces(look.stdout)
+        parcel, traces = entry.parcel, parse_traces(_as_text(look.stdout))
         # An answer from before the submission says nothing of it.
         asked = self.answer is not None and self.answer.answered_at > parcel.changed_at
         entry.batch_id = entry.batch_id or self.site.control.parse_receipt(traces.receipt)
@@ -182,9 +187,7 @@ class Inquiry:
 
     def _inquest(self, parcel: Parcel, member: int, job: int, inquest: Inquest) -> Iterator[Step]:
         def note(result: Result) -> None:
-            inquest.log, inquest.pulse, inquest.notes, inquest.errors, _ = (
-                result.output().encode(errors="replace").decode().split("\0")
-            )
+            inquest.log, inquest.pulse, inquest.notes, inquest.errors, _ = _as_text(result.output()).split("\0")
             inquest.logged_ending = self.site.control.ending_in_log(inquest.log)
 
         files = (f"logs/{member}", f"pulses/{member}", f"jobs/{job}/notes", f"jobs/{job}/stderr")
@@ -205,7 +208,7 @@ class Inquiry:
         ]
 
         def note(result: Result) -> None:
-            history = self.site.control.parse_status(result.stdout)
+            history = self.site.control.parse_status(_as_text(result.stdout))
             for entry, sighting in unexplained:
                 sighting.learn(history.get(entry.parcel.token, {}))
 

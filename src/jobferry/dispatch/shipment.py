@@ -92,7 +92,7 @@ class Carrier:
         alike: dict[Hashable, list[Member]] = {}
         for member in members:
             candidate, wishes = member.candidate, member.form.wishes
-            key = (candidate.target, candidate.resources, candidate.environments, wishes)
+            key = (candidate.target, candidate.resources, candidate.environments, wishes, member.form.requires)
             sweep = member.group.sweep
             for ticket in one_by_one(member):
                 # A script names its files after its batch job, so it shares one only with its own array.

@@ -76,6 +76,8 @@ class Delivery(Struct, eq=False):
             self.destination.make_folder(name)
         except TimeoutError:
             raise
+        except RecursionError:
+            self.problem = f"{name[:40]}... is nested too deeply to be written"
         except OSError as error:
             self.problem = f"cannot write {self.destination.folder}/{name}: {error.strerror}"
         return None
@@ -167,7 +169,7 @@ class Transfer:
                 for member in archive:
                     self._take(archive, member)
                     self._on_bytes(member.size)
-        except tarfile.TarError as error:
+        except (tarfile.TarError, ValueError, LookupError, RecursionError, MemoryError) as error:  # Damaged headers.
             raise ClusterError(f"the download broke off: {error}") from None
 
     def _take(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:

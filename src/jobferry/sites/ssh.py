@@ -3,18 +3,22 @@
 import os
 import re
 import shlex
+import socket
 import stat
 import subprocess
+import time
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
 from jobferry.batch.base import Command
-from jobferry.folders import state_folder
+from jobferry.folders import locked, state_folder
 from jobferry.model.errors import ClusterError
+from jobferry.sites.process import Process
 from jobferry.sites.settings import ClusterSettings
 
 NEEDS_LOGIN = "needs login"
+_SSH_FAILED = 255
 _KEEP_AFTER_USE = "10m"
 _KEEP_AFTER_LOGIN = "12h"
 
@@ -33,21 +37,58 @@ class Ssh:
     def __init__(self, settings: ClusterSettings, destination: str) -> None:
         self._settings = settings
         self._destination = destination
+        self._unshared = False  # As the user's ssh_options may have it.
 
     def __str__(self) -> str:
         return self._settings.name
 
     @cached_property
+    def _socket(self) -> Path:
+        identity = repr((str(state_folder()), self._destination, self._settings.ssh_options))
+        return _socket_folder() / sha256(identity.encode()).hexdigest()[:20]
+
+    @cached_property
     def _sharing(self) -> list[str]:
         """A connection that the user's own configuration shares is used as it is, with its one-time code."""
-        identity = repr((str(state_folder()), self._destination, self._settings.ssh_options))
-        socket = _socket_folder() / sha256(identity.encode()).hexdigest()[:20]
-        if not socket.exists() and re.search(r"^controlpath (?!none$)", self._configuration(), re.MULTILINE):
+        if not self._socket.exists() and re.search(r"^controlpath (?!none$)", self._configuration(), re.MULTILINE):
             return []
-        return ["-o", f"ControlPath={socket}"]
+        return ["-o", f"ControlPath={self._socket}"]
 
     def _configuration(self) -> str:
         return self._run("-G", *self._settings.ssh_options, capture=True).stdout
+
+    def _is_connected(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            return probe.connect_ex(str(self._socket)) == 0
+
+    def _connect(self) -> None:
+        """Commands that start together would each make a connection, and sshd drops such a burst."""
+        if not self._sharing or self._unshared or self._is_connected():
+            return
+        timeout_s = self._settings.timeout
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            with locked(self._socket.parent, self._socket.name, wait=False) as granted:
+                if granted:
+                    if not self._is_connected():
+                        self._open()
+                    return
+            time.sleep(0.02)
+        raise ClusterError(f"no answer in {timeout_s:g} s")
+
+    def _open(self) -> None:
+        with Process(self._command(["true"]), b"", self._settings.timeout) as process:
+            try:
+                while process.read(4096):
+                    pass
+                failed = process.finish() == _SSH_FAILED
+            except TimeoutError:
+                failed = True
+            if failed:
+                complaint = self.explain(process.stderr().decode(errors="replace").strip())
+                raise ClusterError(complaint or f"no answer in {self._settings.timeout:g} s")
+        self._unshared = not self._is_connected()
 
     def _run(self, *options: str, remote: Command = (), capture: bool = False) -> subprocess.CompletedProcess[str]:
         try:
@@ -72,15 +113,14 @@ class Ssh:
         return [*self._settings.ssh_options, "-T", *self._sharing, *listed]
 
     def command(self, remote: Command) -> Command:
-        return [
-            "ssh",
-            "-o",
-            "BatchMode=yes",
-            *self._options(_KEEP_AFTER_USE),
-            "--",
-            self._destination,
-            shlex.join(remote),
-        ]
+        """Opens the shared connection if need be, and raises ClusterError if it cannot."""
+        self._connect()
+        return self._command(remote)
+
+    def _command(self, remote: Command) -> Command:
+        # With LogLevel QUIET, which users set to hide banners, ssh would not say why it failed.
+        options = ["-o", "BatchMode=yes", *self._options(_KEEP_AFTER_USE), "-o", "LogLevel=ERROR"]
+        return ["ssh", *options, "--", self._destination, shlex.join(remote)]
 
     def explain(self, complaint: str) -> str:
         last_line = complaint.rpartition("\n")[2].strip()

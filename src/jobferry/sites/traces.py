@@ -5,12 +5,14 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+_NUMBER = r"(\d{1,9})"
 _CLOCK = r"(\d{1,15}(?:\.\d+)?)"
 _FILE = re.compile(r"(tickets|claims|revoked)/(\d{1,9})(?:\.(\d{1,9})\..*)?")
 _SUBMITTED = re.compile(r"submitted (-?\d{1,15}) \.")
 _RECORD = re.compile(
-    rf"(?:start (\d+) (\S+) {_CLOCK} \d+|end (\d+) (\d{{1,3}}) {_CLOCK}|stop (\d+) (timeout|cancelled)"
-    r"|(first|signal|missing|unable|stale|skip) (\d+)|kept (\d+) (\d+) (file|folder) (\d{1,15})) \."
+    rf"(?:start {_NUMBER} (\S+) {_CLOCK} \d+|end {_NUMBER} (\d{{1,3}}) {_CLOCK}"
+    rf"|stop {_NUMBER} (timeout|cancelled)"
+    rf"|(first|signal|missing|unable|stale|skip) {_NUMBER}|kept {_NUMBER} {_NUMBER} (file|folder) (\d{{1,15}})) \."
 )
 
 

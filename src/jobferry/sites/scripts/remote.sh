@@ -3,6 +3,10 @@
 
 # Where the work folder is, how many kilobytes are free there, and whether curl is at hand.
 jf_place() {
+    if ! find / -prune -cnewer / >/dev/null 2>&1; then
+        echo "its find lacks -cnewer; BusyBox needs findutils, coreutils and tar beside it" >&2
+        return 1
+    fi
     case $1 in /*) jf_folder=$1 ;; *) jf_folder=$HOME/$1 ;; esac
     printf '%s\n' "$jf_folder"
     until [ -d "$jf_folder" ]; do jf_folder=$(dirname "$jf_folder"); done
@@ -157,7 +161,7 @@ jf_checkpoint() {
 # FILE...: the end of each, and then a NUL.
 jf_tails() {
     for jf_file; do
-        [ ! -f "$jf_file" ] || tail -c 4000 "$jf_file" | tr -d '\000'
+        [ ! -f "$jf_file" ] || tail -c 4000 "$jf_file" | LC_ALL=C tr -d '\000'
         printf '\0'
     done
 }

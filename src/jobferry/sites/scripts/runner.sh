@@ -18,8 +18,15 @@ cd "$jf_parcel" || exit 1
 # shellcheck disable=SC1091
 . ./parcel.sh
 
+# A claim that was purged is not made again: its jobs would pass for ones that never started.
+# It is opened to find out, as NFS answers a mere test from its cache.
+jf_try_to_record() {
+    true <"$jf_claim" && printf '%s .\n' "$*" >>"$jf_claim"
+}
+
+# Nothing may follow a record that is lost or torn: an end would hide a missing output, or a job run unseen.
 jf_record() {
-    printf '%s .\n' "$*" >>"$jf_claim"
+    jf_try_to_record "$@" || exit 1
 }
 
 jf_read_clock() {
@@ -47,7 +54,7 @@ jf_stop_job() {
     # If another job has started since, these processes are not the ones to stop.
     [ "$(tail -n 1 "$jf_claim")" = "$jf_last" ] || return 0
     trap '' TERM
-    jf_record stop "$1" "$2"
+    jf_try_to_record stop "$1" "$2" || kill -KILL $$
     kill -TERM $jf_processes 2>/dev/null
     for _ in 1 2 3 4 5; do
         jf_left=
@@ -140,13 +147,16 @@ jf_link() {
     ls -dL "$1" >/dev/null && jf_make_room "$2" && ln -s "$1" "./$2"
 }
 
+# URL OPTION...: it may hold a secret, so it is kept out of the process list.
 jf_curl() {
-    curl --fail --silent --show-error --location --globoff --retry 2 --connect-timeout 30 \
-        --speed-limit 1 --speed-time 300 --proto =http,https,ftp,ftps "$@"
+    jf_address=$(printf '%s\n' "$1" | sed 's/[\\"]/\\&/g' | tr -d '\r\n')
+    shift
+    printf 'url = "%s"\n' "$jf_address" | curl --config - --fail --silent --show-error --location --globoff \
+        --retry 2 --connect-timeout 30 --speed-limit 1 --speed-time 300 --proto =http,https,ftp,ftps "$@"
 }
 
 jf_download() {
-    jf_make_room "$2" && jf_curl --output "./$2" --url "$1" && touch -r "$jf_parcel/complete" "./$2"
+    jf_make_room "$2" && jf_curl "$1" --output "./$2" && touch -r "$jf_parcel/complete" "./$2"
 }
 
 jf_missing() {
@@ -169,7 +179,7 @@ jf_expect_match() {
 
 jf_upload() {
     jf_expect "$1"
-    [ ! -e "./$1" ] || jf_curl --output /dev/null --upload-file "./$1" --url "$2" 2>>"$jf_home/notes" ||
+    [ ! -e "./$1" ] || jf_curl "$2" --output /dev/null --upload-file "./$1" 2>>"$jf_home/notes" ||
         jf_missing "the output $1 could not be uploaded"
 }
 
@@ -346,14 +356,13 @@ jf_execute() {
     jf_has_run=yes jf_delivered=yes
     jf_read_clock
     jf_started=${jf_now%.*}
-    # A job whose start cannot be recorded must not start: it would be taken for one that never did.
-    jf_record start "$jf_job" "$jf_host" "$jf_now" "$jf_limit_s" || exit 1
+    jf_record start "$jf_job" "$jf_host" "$jf_now" "$jf_limit_s"
     # Again, since a client that left the marker and then saw no start has called the job cancelled.
     if jf_is_cancelled "$jf_job"; then
         jf_record stop "$jf_job" cancelled
         jf_code=143
     else
-        (jf_launch "$@") </dev/null >"$jf_home/stdout" 2>"$jf_home/stderr"
+        (jf_launch "$@") </dev/null >"$jf_home/stdout" 2>"$jf_home/stderr" 9>&-
         jf_code=$?
     fi
     jf_read_clock
@@ -386,9 +395,10 @@ jf_take_ticket() {
     # shellcheck disable=SC1090
     . "$jf_parcel/specs/$1"
     if [ -z "$jf_leaving" ]; then
-        jf_record finished || exit 1
+        jf_record finished
     else
-        jf_record returned "$jf_done" && mv "$jf_claim" "$jf_parcel/tickets/$1"
+        jf_record returned "$jf_done"
+        mv "$jf_claim" "$jf_parcel/tickets/$1"
     fi
     return 0
 }
@@ -421,12 +431,51 @@ jf_run_lane() {
     if [ -s submitted ] && read -r jf_origin <submitted; then jf_origin=$((${jf_now%.*} + jf_origin - $(date +%s))); fi
     # Inputs keep the time of their upload. Once the file system's clock has moved on, a newer one was changed.
     if [ -n "$jf_cache" ] && ! [ "$jf_lane" -nt complete ]; then sleep 1; fi
-    jf_watch &
+    jf_watch 9>&- &
     jf_watcher=$!
-    if [ "$jf_shared_tickets" -gt 0 ]; then jf_take_all_tickets; else jf_take_ticket "$jf_index"; fi
+    jf_tell_guard "$jf_lane.hosts"
+    jf_status=0
+    if [ "$jf_shared_tickets" -gt 0 ]; then
+        jf_take_all_tickets
+    elif ! jf_take_ticket "$jf_index"; then
+        # A requeued batch job that ended well would suggest that the first runner had recorded an end.
+        for jf_other in "$jf_parcel/claims/$jf_index".*; do [ ! -e "$jf_other" ] || jf_status=1; done
+    fi
+    jf_tell_guard finished
     rm -f "$jf_lane"
     kill "$jf_watcher" 2>/dev/null
     wait "$jf_watcher"
+    exit $jf_status
+}
+
+# --- Guarding lanes ---------------------------------------------------------------------
+
+# The jobs of lanes have sessions of their own, where a batch system that goes by process groups misses them.
+# So each lane has a guard, also apart, which reads its descriptor 9. If that closes early the lane has died,
+# and its job is killed, or it would run on beside the next attempt.
+jf_start_lane() {
+    if command -v setsid >/dev/null; then
+        sh "$jf_parcel/runner.sh" "$jf_parcel" lane "$jf_began" 9>&1 >&2 |
+            setsid sh "$jf_parcel/runner.sh" "$jf_parcel" guard &
+    else
+        sh "$jf_parcel/runner.sh" "$jf_parcel" lane "$jf_began" 9>/dev/null &
+    fi
+}
+
+jf_tell_guard() {
+    [ "$jf_stage" != lane ] || (echo "$1" >&9)
+}
+
+# An orphan is known by a variable that names its lane. The second look finds one that was just being started.
+jf_guard() {
+    read -r jf_hosts || return
+    ! read -r _ || return
+    for _ in 1 2; do
+        grep -lszxF "JOBFERRY_HOSTFILE=$jf_hosts" /proc/[0-9]*/environ | while IFS=/ read -r _ _ jf_process _; do
+            kill -KILL "-$jf_process" "$jf_process" 2>/dev/null
+        done
+        sleep 1
+    done
 }
 
 # --- Main -------------------------------------------------------------------------------
@@ -449,11 +498,13 @@ if [ -f setup.sh ] && [ -z "$jf_stage" ]; then
     jf_stage=failed jf_lanes=1
 fi
 
-if [ "$jf_lanes" -eq 1 ] || [ "$jf_stage" = lane ]; then
+if [ "$jf_stage" = guard ]; then
+    jf_guard
+elif [ "$jf_lanes" -eq 1 ] || [ "$jf_stage" = lane ]; then
     jf_run_lane
 else
     while [ "$jf_lanes" -gt 0 ]; do
-        sh "$jf_parcel/runner.sh" "$jf_parcel" lane "$jf_began" &
+        jf_start_lane
         jf_lanes=$((jf_lanes - 1))
     done
     until wait; do :; done
