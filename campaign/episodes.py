@@ -234,7 +234,9 @@ def delete_work_folder(play: Round) -> None:
 
     def purge(*conditions: str) -> None:
         play.note("purged", cluster)
-        found = subprocess.run(["find", play.stage.workdir(cluster), *conditions, "-delete", "-print"], capture_output=True)
+        found = subprocess.run(
+            ["find", play.stage.workdir(cluster), *conditions, "-delete", "-print"], capture_output=True
+        )
         play.count("work folder deleted", re.search(rb"/(tickets|claims)/", found.stdout))
 
     play.open_only(cluster)

@@ -61,7 +61,17 @@ class Round:
     def submission(self, jobs: int, held: bool = False, blob_bytes: int = 0) -> list[object]:
         """The arguments that submit it. With a blob, each job copies that input to an output."""
         name = f"s{self.random.getrandbits(48):x}"
-        flags = ["--name", name, "--time", "119s", "--output", "out", "--keep-going", "--seed", self.random.randrange(99)]
+        flags = [
+            "--name",
+            name,
+            "--time",
+            "119s",
+            "--output",
+            "out",
+            "--keep-going",
+            "--seed",
+            self.random.randrange(99),
+        ]
         flags += ["--each", f"n=1..{jobs}"] if jobs > 1 else []
         if blob_bytes:
             self._blobs[name] = self.random.randbytes(blob_bytes)

@@ -18,7 +18,7 @@ from campaign.rounds import Round
 from campaign.stage import HERE, Stage
 
 JOBS_PER_FAULT = 100
-_SMALLEST_BULK, _LARGEST_BULK = 60, 1300
+_SMALLEST_BULK, _LARGEST_BULK = 60, 1000
 
 
 class Campaign:

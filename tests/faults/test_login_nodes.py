@@ -107,7 +107,7 @@ def test_each_command_may_land_on_another_node(user, bed, enter):
     own_tmp = f"""
         mkdir own && mount -t tmpfs own own
         for shared in "$PWD" {bed.top} {user.folder.parent}; do
-            case $shared in /tmp/*) mkdir -p "own${{shared#/tmp}}" && mount --bind "$shared" "own${{shared#/tmp}}" ;; esac
+            mkdir -p "own${{shared#/tmp}}" && mount --bind "$shared" "own${{shared#/tmp}}"
         done
         mount --rbind own /tmp
     """

@@ -71,7 +71,7 @@ def test_an_id_that_another_job_has_now_is_neither_believed_nor_cancelled(user):
         assert user.starts() == ["2.1"]
 
 
-@pytest.mark.parametrize("sacct", ["echo \"$(cat {id})|CANCELLED by 0|None|last year's\"", "true", "exit 1"])
+@pytest.mark.parametrize("sacct", ['echo "$(cat {id})|CANCELLED by 0|None|last year\'s"', "true", "exit 1"])
 def test_accounting_that_is_old_late_or_off_decides_nothing(user, bed, sacct):
     user.stand_in("sacct", f"touch {user.folder}/asked; " + sacct.format(id=user.folder / "id"))
     forgetful = user.stand_in("squeue", f'{SQUEUE} "$@" | grep -v "|FAILED|"; true')
