@@ -102,7 +102,7 @@ def test_arguments_and_variables_arrive_unchanged(client):
     job_id = send(client, job, environments=[("APPS/DEMO-1.0", "fast")])
     assert ended(client, job_id).report.exit_code == 0
     printed = read(client, job_id, stream_names(job)[0]).decode().split("\0")
-    assert printed == [*words, "".join(words), "fast 3", "7.42", ""]
+    assert printed == [*words, "".join(words), "fast ", "7.42", ""]
 
 
 def test_failed_job_keeps_its_streams_and_outputs(client):

@@ -8,7 +8,7 @@ def test_a_variable_reaches_the_job_and_nothing_else(anywhere, tmp_path):
     user.environment["KEY"] = SECRET
     with process_list() as seen:
         script = "printenv KEY > key; sleep 1; exit 3"
-        run = user("run", "--env", "KEY", "--", "sh", "-c", script, status=3)
+        run = user("-v", "run", "--env", "KEY", "--", "sh", "-c", script, status=3)
     assert user.results()["key"] == f"{SECRET}\n"
     assert holding(script, seen)
     told = [run.stderr, *told_of(user, "status 1", "status --json 1")]

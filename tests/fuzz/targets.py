@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Callable
 from functools import cache, partial
@@ -14,6 +15,7 @@ import msgspec
 
 from jobferry.batch import table
 from jobferry.batch.base import Access, Result
+from jobferry.batch.condor.events import Story
 from jobferry.batch.slurm import accounts
 from jobferry.broker.placing import Broker
 from jobferry.broker.policies import POLICIES
@@ -215,6 +217,12 @@ def control_targets():
         yield f"{system} receipts and logs", Target(partial(remark, system), [sample("remarks.txt")])
 
 
+def condor_events(text, folder):
+    story = Story()
+    for event in text.split("\n"):
+        story.add(event)
+
+
 def directory(text, folder):
     place_on(clusters_in_ldif(read_text(saved(text, folder / "dump.ldif")), "dump.ldif", SOMEONE, ignore))
 
@@ -236,6 +244,8 @@ def arc_reply(text, folder):
         tree = replies.decode(as_bytes(text))
     except (ValueError, RecursionError):
         return
+    for name in filter(launcher.is_inner, replies.members(tree, "file", str)):
+        os.fsencode(name)
     for row in replies.members(tree, "job", dict):
         replies.receipt_from(row)
     place_on([cluster_in_arc_info(tree, "ce", SOMEONE, ignore)])
@@ -269,10 +279,11 @@ def targets():
         "worker node": Target(worker, [sample("worker.txt")]),
         "LDIF": Target(directory, [path.read_text() for path in sorted(ARC.glob("*.ldif"))], "ldif/*"),
         "saved picture": Target(picture, [_saved_picture("slurm"), _saved_picture("openpbs")]),
-        "ARC reply": Target(arc_reply, [(ARC / "rest-info-busy.json").read_text(), receipts]),
+        "ARC reply": Target(arc_reply, [(ARC / "rest-info-busy.json").read_text(), receipts, '{"file": ["a", "b"]}']),
         "ARC report": Target(arc_report, [report]),
         "traces": Target(lambda text, _: parse_traces(text).first_wait_s, [sample("traces.txt")]),
         "listing": Target(lambda text, _: parse_listings(text, 2), ["fjobs/1/work/a\0ljobs/1/work/b\0njobs/2/c\0"]),
+        "condor events": Target(condor_events, [sample("events.txt")]),
         **dict(survey_targets()),
         **dict(control_targets()),
     }

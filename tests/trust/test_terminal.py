@@ -2,9 +2,11 @@
 
 import json
 import unicodedata
+from unittest import mock
 
 import pytest
 
+from jobferry.cli.output import is_screen
 from tests.recordings.replay import Replay
 
 # A new window title, the one-byte form of ESC [, a return, and right-to-left text. click strips only colours.
@@ -37,7 +39,7 @@ def test_what_a_failed_job_said_and_made(user):
 def test_a_refusal(user, bed):
     user.add(bed, "north", bin_path=user.stand_in("sbatch", f"printf 'refused{IN_SH}\\n' >&2; exit 1"))
     request = '&(executable="/bin/true")'
-    for arguments in (("submit", "--", "true"), ("status", 1), ("retry", 1), ("clusters", "test")):
+    for arguments in (("-v", "submit", "--", "true"), ("status", 1), ("retry", 1), ("clusters", "test")):
         assert "refused\\x1b" in shown(user, *arguments), arguments
     assert "refused\\x1b" in shown(user, "-e", request, program="ngsub")
 
@@ -54,3 +56,12 @@ def test_a_survey(user, tmp_path, fault):
         assert "odd\\" in shown(user, *arguments), arguments
     assert "odd\\" in shown(user, "-cluster-batch-system-bin-path", bin_path, program="glue-ce")
     shown(user, "-dumpxrsl", "-e", '&(executable="/bin/true")(queue!=long)', program="ngsub")
+
+
+@pytest.mark.parametrize(("variable", "value"), [("NO_COLOR", "1"), ("TERM", "dumb")])
+def test_a_terminal_may_ask_for_no_escapes(monkeypatch, variable, value):
+    terminal = mock.Mock(isatty=lambda: True)
+    monkeypatch.setattr("os.environ", {"TERM": "xterm"})
+    assert is_screen(terminal)
+    monkeypatch.setattr("os.environ", {"TERM": "xterm", variable: value})
+    assert not is_screen(terminal)

@@ -1,11 +1,12 @@
 """Results go to stdout, as text or JSON; messages go to stderr."""
 
+import os
 import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -23,6 +24,11 @@ def printable(text: str, keep: str = "") -> str:
     return re.sub(_STEERING, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
+def is_screen(stream: TextIO) -> bool:
+    """Whether escape codes may be written to it."""
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
 class _Progress:
     """On a terminal, one line that is rewritten; in a log, a line now and then. Quick work shows nothing."""
 
@@ -31,7 +37,7 @@ class _Progress:
 
     def __call__(self, line: str) -> None:
         """An empty line clears it."""
-        terminal, now = sys.stderr.isatty(), time.monotonic()
+        terminal, now = is_screen(sys.stderr), time.monotonic()
         if not line:
             if self._on_screen:
                 click.echo("\r\x1b[K", nl=False, err=True)
@@ -55,9 +61,6 @@ def tell(message: str) -> None:
 
 
 def open_workspace() -> "Workspace":
-    from jobferry.cli.process import hide_env_values
-
-    hide_env_values()
     from jobferry.dispatch.workspace import Workspace
 
     return Workspace(tell, progress)

@@ -3,7 +3,10 @@
 import csv
 import glob
 import io
+import math
 import re
+from collections import Counter
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,9 +18,11 @@ from jobferry.reading.text import read_text
 
 MOST_JOBS = 2_000_000
 LARGEST_TABLE_MB = 256
+MOST_COLUMNS = 16_384  # As many as Excel has.
 
 _NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]{1,18})?"
 _RANGE = re.compile(rf"({_NUMBER})\s*\.\.\s*({_NUMBER})(?:\s*\.\.\s*({_NUMBER}))?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def too_many(count: int) -> str:
@@ -35,7 +40,11 @@ def each_axis(name: str, given: object, base: Path) -> Axis:
         items = [item.strip() for item in values.scalar(given).split(",")]
         if "" in items:
             raise ValueError(f"'{name}' has an empty value")
-        column = [value for item in items for value in _expanded(item, base)]
+        column = []
+        for item in items:
+            column += _expanded(item, base)
+            if len(column) > MOST_JOBS:
+                raise ValueError(too_many(len(column)))
     if not column:
         raise ValueError(f"'{name}' has no values")
     return Axis((name,), (column,), of_files=bool(items) and all(map(_is_pattern, items)))
@@ -58,13 +67,13 @@ def _column(given: list[object]) -> list[str]:
 
 
 def _is_pattern(item: str) -> bool:
-    return "://" not in item and re.search(r"[*?]|\[.+\]", item) is not None
+    return "://" not in item and ("*" in item or "?" in item or "]" in item.partition("[")[2][1:])
 
 
 def _expanded(item: str, base: Path) -> list[str]:
     if bounds := _RANGE.fullmatch(item):
         return _range(*bounds.groups())
-    if re.fullmatch(r"[-0-9.]*[0-9]\.\.[-0-9.]*|\.\.[0-9]+", item):
+    if re.fullmatch(r"(?=.*[0-9]\.\.)[-0-9.]++|\.\.[0-9]+", item):
         raise ValueError(f"'{item}' is not a range; write FIRST..LAST or FIRST..LAST..STEP")
     if not _is_pattern(item):
         return [item]
@@ -100,13 +109,16 @@ def table_axis(path: Path) -> Axis:
     (header_line, header), *body = rows
     if not body:
         raise InputError("has a header but no rows", f"{path}:{header_line}")
-    if len(body) > MOST_JOBS:
-        raise InputError(too_many(len(body)), str(path))
+    if len(header) > MOST_COLUMNS:
+        raise InputError(f"has more than the limit of {MOST_COLUMNS:,} columns", f"{path}:{header_line}")
     named = [position for position, name in enumerate(header) if name]
+    title = (
+        "; the names must be on the first line, with no title above" if len(named) < sum(map(bool, body[0][1])) else ""
+    )
     for line, row in body:
         if len(row) <= named[-1] or any(row[len(header) :]):
             cause = f"has {counted(len(row), 'value')}, but the header on line {header_line} has {named[-1] + 1}"
-            raise InputError(cause, f"{path}:{line}")
+            raise InputError(cause + title, f"{path}:{line}")
     for position, name in enumerate(header):
         # pandas and R write the rows' numbers first, under no name.
         if (
@@ -114,12 +126,43 @@ def table_axis(path: Path) -> Axis:
             and position
             and (stray := next((line for line, row in body if any(row[position : position + 1])), 0))
         ):
-            raise InputError(f"has a value in column {position + 1}, which has no name", f"{path}:{stray}")
-        if name and header.index(name) != position:
-            raise InputError(f"the column '{name}' is there twice", f"{path}:{header_line}")
+            raise InputError(f"has a value in column {position + 1}, which has no name{title}", f"{path}:{stray}")
+    if twice := next((name for name, count in Counter(header).items() if name and count > 1), None):
+        raise InputError(f"the column '{twice}' is there twice", f"{path}:{header_line}")
     if repeated := next((line for line, row in body if row == header), 0):
         raise InputError("repeats the header; remove this line", f"{path}:{repeated}")
-    return Axis(tuple(header[at] for at in named), tuple([row[at] for _, row in body] for at in named))
+    columns = tuple([row[at] for _, row in body] for at in named)
+    if _begins_with_units(columns):
+        raise InputError(
+            "holds units, not a job; remove this line, or move it down if it is one", f"{path}:{body[0][0]}"
+        )
+    if _ends_with_totals(columns):
+        raise InputError(
+            "holds totals, not a job; remove this line, or move it up if it is one", f"{path}:{body[-1][0]}"
+        )
+    return Axis(tuple(header[at] for at in named), columns)
+
+
+def _is_number(cell: str) -> bool:
+    return re.fullmatch(_NUMBER, cell.replace(",", ".")) is not None
+
+
+def _begins_with_units(columns: Sequence[list[str]]) -> bool:
+    """The first row has words where the others have numbers, and nothing where they have words."""
+    if len(columns[0]) < 3 or any(_is_number(column[0]) for column in columns):
+        return False
+    worded = [column for column in columns if column[0]]
+    bracketed = all(re.fullmatch(r"[(\[].*[)\]]", column[0]) for column in worded)
+    blank_above_text = any(column[1] and not column[0] for column in columns)
+    return (bracketed or blank_above_text) and all(all(map(_is_number, column[1:])) for column in worded)
+
+
+def _ends_with_totals(columns: Sequence[list[str]]) -> bool:
+    """The last row is labelled so, and some number in it is the sum of those above."""
+    if len(columns[0]) < 3 or not any(_TOTAL.fullmatch(column[-1]) for column in columns):
+        return False
+    numbers = ([float(cell.replace(",", ".")) for cell in column] for column in columns if all(map(_is_number, column)))
+    return any(total and math.isclose(total, sum(above), rel_tol=1e-3) for *above, total in numbers)
 
 
 def _rows(text: str, path: Path) -> list[tuple[int, list[str]]]:
@@ -134,15 +177,18 @@ def _rows(text: str, path: Path) -> list[tuple[int, list[str]]]:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
                 rows.append((line, cells))
+                if len(rows) > MOST_JOBS + 1:
+                    raise InputError(f"has more rows than the limit of {MOST_JOBS:,} jobs in one submission", str(path))
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"is not a table: {error}; check its quotes", f"{path}:{line}") from None
+        advice = "check its quotes, and leave no space after a closing one"
+        raise InputError(f"is not a table: {error}; {advice}", f"{path}:{line}") from None
     return rows
 
 
 def _delimiter(text: str, path: Path) -> str:
     header = re.search(r"^.*[^\s,;\"].*$", text, re.MULTILINE)
-    unquoted = re.sub(r'"[^"]*"', "", header[0]) if header else ""
+    unquoted = re.sub(r'"[^"]*"', "", header[0].rstrip()) if header else ""
     if "\t" in unquoted or (path.suffix.lower() in (".tsv", ".tab") and not re.search("[,;]", unquoted)):
         return "\t"
     if "," in unquoted and ";" in unquoted:

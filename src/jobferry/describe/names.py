@@ -22,7 +22,7 @@ def inner_name(written: str) -> str:
     if ".." in parts:
         raise ValueError(f"'{written}' has '..' in it, which would lead out of the job's folder")
     if any(len(part.encode()) > _LONGEST_PART_BYTES for part in parts):
-        raise ValueError(f"'{written[:40]}...' is too long for a file name")
+        raise ValueError(f"'{written[:40]}...' is too long for a file name, whose limit is {_LONGEST_PART_BYTES} bytes")
     return "/".join(parts) or "."
 
 

@@ -47,7 +47,7 @@ def quoting_of(script: str) -> list[Quoting]:
             step = len(opener)
         elif quoting is Quoting.BARE:
             if script[at] == "#" and script[at - 1 : at] in " \t\n;":
-                step = len(script[at:].partition("\n")[0])
+                step = (end if (end := script.find("\n", at)) >= 0 else len(script)) - at
             elif script.startswith("<<<", at):
                 step = 3
             elif document := _HERE_DOCUMENT.match(script, at):

@@ -2,7 +2,9 @@
 
 import glob
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from msgspec import structs
@@ -61,6 +63,11 @@ class _Templating:
 
     def script(self, text: str) -> str:
         quoting = quoting_of(text)
+        plain: list[bool] = []  # Bare, or in quotes that hold no program of another language.
+        for kind, run in groupby(quoting):
+            length = len(list(run))
+            inside = text[len(plain) : len(plain) + length - 1]
+            plain += [kind is Quoting.BARE or not re.search(r"[();'\"\n]", inside)] * length
 
         def variable(position: int, at: int) -> str:
             if quoting[at] is Quoting.LITERAL:
@@ -69,11 +76,7 @@ class _Templating:
             return str(quoting[at].value % _VARIABLE.format(position + 1))
 
         def suspect(at: int) -> bool:
-            """Bare, or in quotes that hold no program of another language."""
-            start = next((back for back in range(at, 0, -1) if quoting[back - 1] is not quoting[at]), 0)
-            end = next((ahead for ahead in range(at, len(text)) if quoting[ahead] is not quoting[at]), len(text))
-            plain = quoting[at] is Quoting.BARE or not re.search(r"[();'\"\n]", text[start : end - 1])
-            return plain and text[at - 1 : at] not in ("%", "@", "^")
+            return plain[at] and text[at - 1 : at] not in ("%", "@", "^")
 
         return self._replace(text, suspect, variable)
 
@@ -111,7 +114,7 @@ def _script_position(command: Sequence[str]) -> int | None:
     for at, word in enumerate(command):
         if word.rpartition("/")[2] in _SHELLS:
             for later in range(at + 1, len(command) - 1):
-                if re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", command[later]):
+                if re.fullmatch(r"-[abd-zA-Z]*c[a-zA-Z]*", command[later]):
                     return later + 1
                 if not command[later].startswith("-") and not command[later - 1].endswith("o"):
                     break
@@ -143,7 +146,7 @@ def make_sweep(job: Job, axes: Sequence[Axis], first: int, base: Path) -> Sweep:
     if not axes:
         return Sweep(job, (), first)
     parameters = Sweep(job, tuple(axes)).parameters
-    if twice := next((name for name in parameters if parameters.count(name) > 1), None):
+    if twice := next((name for name, count in Counter(parameters).items() if count > 1), None):
         raise InputError(f"the parameter '{twice}' is given twice", job.origin)
     if any(f"{{{name}}}" in (form.chdir or "") + (form.checkpoint or "") for form in job.forms for name in parameters):
         raise InputError("a parameter cannot stand in chdir or checkpoint", job.origin)

@@ -13,13 +13,14 @@ from jobferry.journal.files import load_catalogue, load_fetched
 from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
 from jobferry.journal.parcels import Parcel, Stage, load_parcels
 from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
-from jobferry.model.errors import JobferryError
+from jobferry.model.errors import ClusterError, JobferryError
 from jobferry.model.patterns import within
 from jobferry.model.states import Cause, count_unfinished
 from jobferry.model.units import and_more, counted
 from jobferry.sites.site import Site, side_by_side
 
 _CACHED = re.compile(r"\./(?:[0-9a-f]{16}|partial)/([0-9a-f]{64}x?)(?:\.[0-9a-f]{16})?")
+_JOBS_FOLDER = re.compile(r"/(?:[^/]+/jobs|checkpoints)/[0-9]+\Z")
 
 
 def clean(workspace: Workspace, selection: Selection, force: bool = False) -> None:
@@ -36,7 +37,9 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
                 raise JobferryError(f"{counted(unfinished, 'job')} of {submission.id} not ended; wait, or cancel first")
             # Before the removal, so that `retry` cannot start on inputs that are about to go.
             mark_cleaned(journal, submission.id, whole or submission.cleaned)
-        failures = side_by_side(folders, lambda name: ways[name].remove(sorted(folders[name])))
+        failures = side_by_side(
+            folders, lambda name: ways[name].remove(_not_behind_links(workspace, name, folders[name]))
+        )
         # A cluster that only ever refused the upload holds nothing that matters.
         used = {parcel.cluster for parcel in parcels.values() if parcel.stage != Stage.ABANDONED}
         if reasons := [
@@ -62,6 +65,26 @@ def _folders(
         parcel = parcels[parcel_id]
         folders.setdefault(parcel.cluster, set()).update(ways[parcel.cluster].remains(parcel, number))
     return folders
+
+
+def _not_behind_links(workspace: Workspace, cluster: str, paths: set[str]) -> list[str]:
+    """rm follows a link on the way to what it removes, and a job may have put one in place of a folder."""
+    above = {path: _own_folders_above(path) for path in sorted(paths)}
+    if not (folders := sorted({folder for own in above.values() for folder in own})):
+        return list(above)
+    answers = workspace.site(cluster).shell.run_all([["test", "-L", folder] for folder in folders], patient=True)
+    if any(answer.status is None for answer in answers):
+        raise ClusterError("no answer in time")
+    links = {folder for folder, answer in zip(folders, answers, strict=True) if answer.status == 0}
+    for link in sorted(links):
+        workspace.tell(f"{link} on {cluster} is a link now, so nothing behind it is removed.")
+    return [path for path, own in above.items() if links.isdisjoint(own)]
+
+
+def _own_folders_above(path: str) -> list[str]:
+    """Up to the submission's. The work folder is the user's, and may well be a link."""
+    ending = _JOBS_FOLDER.search(path)
+    return [path.rsplit("/", up)[0] for up in range(1, ending[0].count("/") + 1)] if ending else []
 
 
 def _require_copies(workspace: Workspace, selection: Selection, folders: dict[str, set[str]]) -> None:

@@ -16,7 +16,7 @@ from jobferry.journal.submissions import Submission, count_templates
 
 _NOT_A_JOB = 0
 _OUTCOME = ("state", "cause", "exit_code", "cluster", "queue", "runtime_s")
-_FORMULA = re.compile(r"(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[=+\-@]|[\t\r\n])")
+_FORMULA = re.compile(r"(?![-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(\s*[=+\-@]|[\t\r\n])")
 
 
 def _cell(text: str) -> str:

@@ -13,6 +13,7 @@ from jobferry.model.search import Search
 from jobferry.reading.text import read_text
 
 LARGEST_PICTURE_MB = 512
+_LARGEST_NUMBER = 2**64
 
 
 def read_picture(workspace: Workspace, path: Path, search: Search) -> list[Cluster]:
@@ -20,9 +21,26 @@ def read_picture(workspace: Workspace, path: Path, search: Search) -> list[Clust
     if not re.match(r"\s*[\[{]", text):
         return _from_ldif(workspace, text, str(path), search)
     try:
-        return msgspec.json.decode(text, type=list[Cluster])
-    except (msgspec.DecodeError, RecursionError) as error:
+        clusters = msgspec.json.decode(text, type=list[Cluster])
+        _check_numbers(msgspec.to_builtins(clusters))
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"is not the output of `jobferry clusters --json`: {error}", str(path)) from None
+    return clusters
+
+
+def _check_numbers(value: object, name: str = "") -> None:
+    """The broker takes counts and times as a survey gives them. Raises ValueError."""
+    if isinstance(value, dict):
+        for key, member in value.items():
+            _check_numbers(member, key)
+    elif isinstance(value, list | tuple):
+        for member in value:
+            _check_numbers(member, name)
+    elif (
+        isinstance(value, int | float)
+        and not (-_LARGEST_NUMBER if name == "priority" else 0) <= value <= _LARGEST_NUMBER
+    ):
+        raise ValueError(f"{name} has a number that is negative or too large")
 
 
 def _from_ldif(workspace: Workspace, text: str, source: str, search: Search) -> list[Cluster]:

@@ -1,5 +1,6 @@
 """clusters.toml: how to reach each cluster, and what only its user can know about it."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -167,7 +168,7 @@ def _cluster(clusters: Table, name: str) -> ClusterSettings:
     if given["system"] == ARC and "url" not in given:
         raise InputError(f"the cluster '{name}' needs a url, such as https://ce.example.org/arex", table.origin())
     for key in given.keys() & _OF_ARC - {"url"}:
-        given[key] = str(table.path.parent / Path(given[key]).expanduser())
+        given[key] = str(table.path.parent / os.path.expanduser(given[key]))  # noqa: PTH111 - it never raises
     given["ssh_options"] = _beside(given.get("ssh_options", ()), table.path.parent)
     return ClusterSettings(
         name,
@@ -181,6 +182,6 @@ def _cluster(clusters: Table, name: str) -> ClusterSettings:
 def _beside(options: tuple[str, ...], folder: Path) -> tuple[str, ...]:
     """A file named after -F or -i may lie beside clusters.toml."""
     return tuple(
-        str(folder / option) if before in ("-F", "-i") and (folder / option).is_file() else option
+        str(folder / option) if before in ("-F", "-i") and os.path.isfile(folder / option) else option  # noqa: PTH113
         for before, option in zip(("", *options), options, strict=False)
     )

@@ -150,7 +150,11 @@ def _url_options(context: Context, options: list[str]) -> None:
 
 
 def _environment(context: Context, relation: Relation) -> None:
-    pairs = _lists(relation, "(NAME value)", 2, 2)
+    try:
+        pairs = _lists(relation, "(NAME value)", 2, 2)
+    except ValueError:
+        # What was written is not quoted back, as it may be a password.
+        raise ValueError("takes lists such as (NAME value); put a value with spaces in quotes") from None
     context.draft.environment += tuple((values.variable_name(name), value) for name, value in pairs)
 
 

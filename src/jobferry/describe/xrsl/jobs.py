@@ -14,6 +14,7 @@ from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import AnyOf, Requirement
 
 MOST_FORMS = 64
+MOST_RELATIONS = 10_000
 _EXCLUSIVE = {"gridtime": ("cputime", "walltime", "benchmarks"), "benchmarks": ("cputime", "walltime")}
 
 Tree = Relation | Group
@@ -35,6 +36,8 @@ class _JobReader:
 
     def read(self, tree: Tree) -> Draft:
         origin = self._parser.origin(tree.position)
+        if _count_relations(tree) > MOST_RELATIONS:
+            raise InputError(f"the job has more than the limit of {MOST_RELATIONS:,} relations", origin)
         draft, *alternatives = [self._draft(form, origin, tree.position) for form in self._forms(tree)]
         draft.alternatives = alternatives
         return draft
@@ -138,11 +141,19 @@ class _JobReader:
             for name in context.executables:
                 if name not in inputs:
                     refuse("executables", f"'{name}' is not among the inputfiles")
-                draft.implied_inputs += (structs.replace(inputs[name], executable=True),)
+            draft.implied_inputs += tuple(
+                structs.replace(inputs[name], executable=True) for name in context.executables
+            )
 
 
 def _name(relation: Relation) -> str:
     return OLD_NAMES.get(relation.name, relation.name)
+
+
+def _count_relations(tree: Tree) -> int:
+    if isinstance(tree, Relation):
+        return 1
+    return sum(map(_count_relations, tree.members)) if Group in map(type, tree.members) else len(tree.members)
 
 
 def _only_conditions(tree: Tree) -> bool:

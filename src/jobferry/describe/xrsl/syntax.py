@@ -91,14 +91,14 @@ class Parser:
         """One tree for each job."""
         if _opens(self._tokens[0]):
             raise self.error("a description starts with & for one job, or + for several", 0)
-        top = self._specification({}, 0)
+        top = self._specification(ChainMap(), 0)
         if self._tokens[self._next] == ")":
             raise self.error("this ) closes nothing", self._next)
         if self._tokens[self._next]:
             raise self._unexpected("( or the end")
         return _jobs(top)
 
-    def _specification(self, variables: dict[str, str], depth: int, several: bool = True) -> Relation | Group:
+    def _specification(self, variables: ChainMap[str, str], depth: int, several: bool = True) -> Relation | Group:
         tokens, start = self._tokens, self._next
         operator = tokens[start]
         if operator not in ("&", "|", "+"):
@@ -122,7 +122,7 @@ class Parser:
                 raise self._unexpected(")", opened_at)
             self._next += 1
             if type(member) is Relation and member.name == "rslsubstitution" and operator != "+":
-                variables = dict(variables) if variables is inherited else variables
+                variables = variables.new_child() if variables is inherited else variables
                 variables.update(member.values)  # type: ignore[arg-type]
             else:
                 members.append(member)
@@ -132,7 +132,7 @@ class Parser:
         if depth > DEEPEST_NESTING:
             raise self.error(f"nested more than {DEEPEST_NESTING} deep", self._next)
 
-    def _relation(self, variables: dict[str, str], depth: int) -> Relation:
+    def _relation(self, variables: ChainMap[str, str], depth: int) -> Relation:
         start = self._next
         if self._tokens[start][:1] in _PUNCTUATION:
             raise self._unexpected("an attribute's name")
@@ -145,15 +145,15 @@ class Parser:
             return Relation(name, operator, self._definitions(variables, operator, depth), start)
         return Relation(name, operator, self._values(variables, depth), start)
 
-    def _definitions(self, variables: dict[str, str], operator: str, depth: int) -> list[Value]:
+    def _definitions(self, variables: ChainMap[str, str], operator: str, depth: int) -> list[Value]:
         """Read one by one, as a value may use the variables before it."""
-        start, known = self._next, ChainMap({}, variables)
+        start, known = self._next, variables.new_child()
         while self._tokens[self._next] == "(":
             match self._list(known, depth):
                 case [str(name), str(value)]:
                     known[name] = value
                 case _:
-                    known.clear()
+                    known.maps[0].clear()
                     break
         if not known.maps[0] or operator != "=":
             raise self.error("rsl_substitution takes = and pairs such as (NAME value)", start)

@@ -73,7 +73,7 @@ def parse_report(content: bytes) -> Report:
     for record in os.fsdecode(content).split("\0")[:-1]:
         word, _, value = record.partition(" ")
         values.setdefault(word, []).append(value)
-    last = {word: found[-1] for word, found in values.items()}
+    last = {word: os.fsencode(found[-1]).decode(errors="replace") for word, found in values.items()}
     numbers = {word: int(value) for word, value in last.items() if re.fullmatch(r"[0-9]{1,12}", value)}
     return Report(
         host=last.get("host"),
@@ -87,4 +87,5 @@ def parse_report(content: bytes) -> Report:
 
 def is_inner(name: str) -> bool:
     """Whether a path stays inside the folder that it is joined to."""
-    return "\0" not in name and not {"", ".", ".."}.intersection(name.split("/"))
+    # JSON can spell characters that no file name has.
+    return not re.search("[\0\ud800-\udc7f\udd00-\udfff]", name) and not {"", ".", ".."}.intersection(name.split("/"))

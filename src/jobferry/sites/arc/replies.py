@@ -17,12 +17,12 @@ STATES = (*_WAITING, "RUNNING", "EXITINGLRMS", "OTHER", "EXECUTED", "FINISHING",
 # A-REX 6.17 escapes each byte of UTF-8 as if it were a character.
 _ESCAPE = re.compile(rb"\\(?:u00([89a-fA-F][0-9a-fA-F])|.)")
 _PASSING_TROUBLE = re.compile(
-    r"no more jobs|submission is not allowed|failed (to (store|create|write|find)|registering)|too many", re.I
+    r"no more jobs|submission is not allowed|failed (to (store|create|write|find|allocate)|registering)|too many", re.I
 )
 _ENDINGS = (
-    (Ending.CANCELLED, r"canceled by external request|LRMS error.*cancell?ed"),
-    (Ending.MEMORY, r"LRMS error.*(memory|vmem)"),
-    (Ending.TIMEOUT, r"LRMS error.*(timeout|time limit|wall|cput)"),
+    (Ending.CANCELLED, r"canceled by external request|LRMS error.{0,1000}cancell?ed"),
+    (Ending.MEMORY, r"LRMS error.{0,1000}(memory|vmem)"),
+    (Ending.TIMEOUT, r"LRMS error.{0,1000}(timeout|time limit|wall|cput)"),
 )
 
 

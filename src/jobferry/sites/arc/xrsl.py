@@ -32,7 +32,6 @@ _ANONYMOUS_SCHEMES = ("http://", "ftp://")
 _PROXY_ENVIRONMENT = "ENV/PROXY"
 _MOST_ADDRESSES = 3
 _UNREADABLE = re.compile(r"[\r\n]|\(\*")
-_SAFE_IN_SHELL = re.compile(r"[\w ,./:=+@%-]*", re.ASCII)
 
 
 class Upload(Struct, frozen=True):
@@ -63,8 +62,7 @@ def server_xrsl(
         _lists("inputfiles", [*({LAUNCHER: ""} | {file.name: str(file.size) for file in uploads}).items(), *downloads]),
         _relation("executables", *executables),
         _lists("outputfiles", _server_outputs(job)),
-        # The launcher sets them all; these are for the site's runtime environments, which run before it.
-        _lists("environment", [pair for pair in job.environment if _SAFE_IN_SHELL.fullmatch(pair[1])]),
+        # No environment: A-REX would copy it into its logs. The launcher sets the variables.
         _relation("countpernode", _slots_per_node(resources) if _divides(resources) else None),
         _relation("rerun", job.reruns),
         *_common(job, resources, queue, environments, ""),
