@@ -12,6 +12,9 @@ _MOST_CHARACTERS = 50_000_000
 _LEAST_CHARGE = 25
 # The innermost reference. $$(...) is filled in from the machine that the job is matched with.
 _REFERENCE = re.compile(r"(?<!\$)\$([A-Za-z_]*)\(([^()]*)\)")
+_OF_THE_ACCESS_POINT = re.compile(
+    r"year|month|day|submit_time|arch|opsys(andver|majorver|ver)?|is(linux|windows)|spool"
+)
 _DOLLAR = "\0$\0"
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -81,11 +84,15 @@ class Expansion:
     def _value(self, function: str, inside: str, depth: int) -> str:
         name, _, extra = inside.partition("," if function == "INT" else ":")
         if function == "ENV":
-            return self._environment.get(name, extra).replace("$", _DOLLAR)
+            return self._environment.get(name, extra or "UNDEFINED").replace("$", _DOLLAR)
         if not function and name.upper() == "DOLLAR":
             return _DOLLAR
         default = name if function == "INT" else extra
-        value = self._expanded(self.macros.get(name.strip().lower(), default), depth)
+        if (key := name.strip().lower()) not in self.macros and _OF_THE_ACCESS_POINT.fullmatch(key):
+            raise ValueError(f"$({name}) is known only where condor_submit runs; define it in the file")
+        if function and function != "INT" and "," in name:
+            raise ValueError(f"jobferry takes only the name of a macro in ${function}({inside})")
+        value = self._expanded(self.macros.get(key) or default, depth)
         if not function:
             return value
         if function == "INT":

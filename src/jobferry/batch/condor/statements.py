@@ -16,7 +16,7 @@ _ASSIGNMENT = re.compile(r"(\+?[A-Za-z_][\w.]*)\s*=(.*)")
 _BRANCH = re.compile(r"(if|elif|else|endif)(?=\s|$)(?!\s*=)(.*)", re.IGNORECASE)
 _INCLUDE = re.compile(r"include\s*:(.*)", re.IGNORECASE)
 _DEEPEST_INCLUDE, _INCLUDE_CHARGE = 8, 10_000
-_TRUTHS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
+_TRUTHS = dict.fromkeys(("true", "yes"), True) | dict.fromkeys(("false", "no", ""), False)
 _LOOP = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECASE)
 _SLICE = re.compile(r"\[(-?[0-9]{0,9}):(-?[0-9]{0,9})(?::([1-9][0-9]{0,8})?)?\]")
 _COMMANDS_OFTEN_REFERRED_TO = re.compile(
@@ -25,6 +25,8 @@ _COMMANDS_OFTEN_REFERRED_TO = re.compile(
 )
 
 Lines = Iterator[tuple[int, str]]
+Rows = dict[int, dict[str, str]]
+"""By their positions before any slice was taken."""
 
 
 def jobs_in(source: Source) -> Iterator[list[Setting]]:
@@ -42,26 +44,32 @@ def jobs_in(source: Source) -> Iterator[list[Setting]]:
             if not MARK.match(line):
                 expansion.charge(len(_assign(defined, number, line)))
                 continue
-            expansion.macros = values = {name: setting.value for name, setting in defined.items()}
+            expansion.macros = values = {"submit_file": source.name} | _values(defined)
             count, rows = _queue(source, expansion, line[5:].strip(), lines)
             if process + count * len(rows) > MOST_JOBS:
                 raise ValueError(f"is over the limit of {MOST_JOBS:,} jobs")
             expansion.charge(max(1, count * len(rows)) * sum(map(len, (*values, *values.values()))))
-        for position, row in enumerate(rows if count else ()):
+        for position, row in rows.items() if count else ():
             # A loop's variable may be a command itself, as in `queue arguments from FILE`.
             current = defined | {name: Setting(number, name, value) for name, value in row.items() if name != "item"}
             commands = [s for n, s in current.items() if n not in referred_to or _COMMANDS_OFTEN_REFERRED_TO.match(n)]
             for step in range(count):
                 own = {"process": process, "procid": process, "step": step, "row": position, "itemindex": position}
-                expansion.macros = values | row | _IDS | {name: str(figure) for name, figure in own.items()}
+                ids = _IDS | {"jobid": f"{CLUSTER}.{process}"}
+                expansion.macros = values | row | ids | {name: str(figure) for name, figure in own.items()}
                 yield _expanded(source, commands, expansion)
                 process += 1
 
 
 def _now(text: str, expansion: macros.Expansion, defined: dict[str, Setting]) -> str:
     expansion.charge(len(defined))
-    expansion.macros = {name: setting.value for name, setting in defined.items()}
+    expansion.macros = _values(defined)
     return expansion.of(text).strip()
+
+
+def _values(defined: dict[str, Setting]) -> dict[str, str]:
+    """An attribute that was set as +Name is read as $(MY.Name)."""
+    return {name.replace("+", "my."): setting.value for name, setting in defined.items()}
 
 
 def _lines(text: str) -> Lines:
@@ -105,7 +113,11 @@ def _branch(branches: list[bool | None], word: str, holds: Callable[[], bool]) -
 def _holds(condition: str, expand: Callable[[str], str]) -> bool:
     negated, text = condition.lstrip().startswith("!"), expand(condition.lstrip().removeprefix("!")).lower()
     if found := re.fullmatch(r"defined(?:\s+(\S+))?", text):
-        return bool(found[1] and expand(f"$({found[1]})")) != negated
+        # What cannot be a name counts as defined, as in `defined $(count)`.
+        name = found[1] or ""
+        return bool(expand(f"$({name})") if re.fullmatch(r"[a-z_][\w.]*", name) else name) != negated
+    if (number := macros.arithmetic(text)) is not None:
+        return bool(number) != negated
     if text not in _TRUTHS:
         raise ValueError(f"if: jobferry understands only `defined NAME`, true and false, not '{text}'")
     return _TRUTHS[text] != negated
@@ -137,7 +149,7 @@ def _expanded(source: Source, commands: list[Setting], expansion: macros.Expansi
     return settings
 
 
-def _queue(source: Source, expansion: macros.Expansion, text: str, lines: Lines) -> tuple[int, list[dict[str, str]]]:
+def _queue(source: Source, expansion: macros.Expansion, text: str, lines: Lines) -> tuple[int, Rows]:
     """How many jobs there are for each row, and the rows."""
     text = expansion.of(text)
     loop = _LOOP.search(text)
@@ -148,22 +160,24 @@ def _queue(source: Source, expansion: macros.Expansion, text: str, lines: Lines)
     if count is None or count < 0:
         raise ValueError(f"queue: '{counted.strip()}' is not a number of jobs")
     if not loop:
-        return count, [{}]
+        return count, {0: {}}
     variables = names.lower().replace(",", " ").split() or ["item"]
-    rows = []
-    for item in _items(source, loop[1].lower(), text[loop.end() :].strip(), lines)[: MOST_JOBS + 1]:
+    rows = {}
+    for position, item in _items(source, loop[1].lower(), text[loop.end() :].strip(), lines)[: MOST_JOBS + 1]:
         expansion.charge(len(item) * max(count, 1) + len(names))
         fields = re.split(r"[ \t]*,[ \t]*|[ \t]+", item, maxsplit=len(variables) - 1) if variables[1:] else [item]
-        rows.append(dict.fromkeys(variables, "") | dict(zip(variables, fields, strict=False)))
+        rows[position] = dict.fromkeys(variables, "") | dict(zip(variables, fields, strict=False))
     return count, rows
 
 
-def _items(source: Source, way: str, text: str, lines: Lines) -> list[str]:
+def _items(source: Source, way: str, text: str, lines: Lines) -> list[tuple[int, str]]:
     kind = re.match(r"(files|dirs)\s+", text, re.IGNORECASE) if way == "matching" else None
     text = text[kind.end() :] if kind else text
     chosen = slice(None)
     if found := _SLICE.match(text):
         chosen, text = slice(*(int(part) if part else None for part in found.groups())), text[found.end() :].strip()
+    elif re.match(r"\[-?[0-9]+\]\s", text):
+        raise ValueError("queue: a slice needs a colon, as in [1:] or [1:2]")
     if text.startswith("("):
         listed = _bracketed(text[1:], lines)
     elif way == "from" and text.endswith("|"):
@@ -175,8 +189,8 @@ def _items(source: Source, way: str, text: str, lines: Lines) -> list[str]:
         items = " ".join(items).replace(",", " ").split()
     if way == "matching":
         paths = dict.fromkeys(path for pattern in items for path in source.matches(pattern))
-        items = [path.rstrip("/") for path in paths if not kind or path.endswith("/") == (kind[1].lower() == "dirs")]
-    return items[chosen]
+        items = [path for path in paths if not kind or path.endswith("/") == (kind[1].lower() == "dirs")]
+    return list(enumerate(items))[chosen]
 
 
 def _bracketed(first: str, lines: Lines) -> list[str]:
