@@ -202,7 +202,9 @@ def test_clusters_test_says_what_to_fix(user, bed):
 
 
 def test_a_cluster_that_needs_login_never_prompts(user, bed):
-    stranger = user.write("ssh_config", bed.ssh_config.read_text().replace("/id\n", "/none\n    IdentitiesOnly yes\n"))
+    stranger = user.write(
+        "ssh_config", bed.ssh_config.read_text().replace("/id\n", "/none\n    IdentitiesOnly yes\n    LogLevel QUIET\n")
+    )
     user.add(bed, "north", ssh_options=["-F", str(stranger)])
     user.add(bed, "south")
     assert "north is left out: needs login" in user("run", "--", "true").stderr

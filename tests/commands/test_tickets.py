@@ -144,3 +144,21 @@ def test_a_claim_that_is_purged_under_its_runner_is_not_made_again(user, bed):
     user("wait", 1, status=1)
     assert [job["cause"] for job in user.json("status", 1)[:3]] == ["lost"] * 3
     assert len(user.starts()) == len(set(user.starts()))
+
+
+def test_a_runner_stops_at_a_record_that_it_cannot_write(user):
+    """If the end of 1.1 got through after the news of its missing output had not, it would pass for a success."""
+    user.write("job.xrsl", '&(executable=/bin/true)(outputfiles=(out ""))(starttime="2035-01-01 00:00")')
+    user("submit", "job.xrsl")
+    [settings] = user.home.rglob("parcel.sh")
+    with settings.open("a") as file:
+        file.write('printf() { case $2 in missing*) return 1 ;; esac; command printf "$@"; }\n')
+    assert subprocess.run(["sh", settings.with_name("runner.sh"), settings.parent]).returncode == 1
+    assert user.states() == ["running"]
+
+
+def test_results_too_deep_to_write_are_reported(user):
+    deep = 'p=$(printf "a/%.0s" $(seq 1100)); mkdir -p $p; echo x >$p/f; echo x >shallow'
+    assert "nested too deeply" in user("run", "--", "sh", "-c", deep, status=1).stderr
+    assert (user.folder / "jobferry-out/1/1/shallow").exists()
+    user("clean", "--force", 1)

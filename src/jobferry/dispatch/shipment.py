@@ -66,6 +66,8 @@ def one_by_one(member: Member) -> Iterator[Member]:
 class Carrier:
     """Carries one submission's parcels to one cluster. It touches no journal."""
 
+    _STAGING = Staging
+
     def __init__(
         self,
         site: Site,
@@ -77,7 +79,7 @@ class Carrier:
     ) -> None:
         self.site, self.cache, self.name = site, cache, site.name
         self._submission, self._snapshots = submission, snapshots
-        self._staging = Staging(cache, snapshots, catalogue, survey.cluster)
+        self._staging = self._STAGING(cache, snapshots, catalogue, survey.cluster)
         self._folder = f"{survey.workdir}/{submission.token}"
         self._dialect = survey.cluster.flavour, survey.cluster.version
         self.largest_array = largest_array(survey.cluster)
@@ -154,7 +156,8 @@ class Carrier:
             settings.shared_tickets, settings.lanes = len(load.tickets), layout.lanes
             settings.budget_s, settings.patience = layout.budget_s or 0, load.patience
         archive.file("runner.sh", script("runner.sh"))
-        archive.file("parcel.sh", spec.parcel_script(settings))
+        calls = script("script_calls.sh") if any(ticket.form.script for ticket in load.tickets) else ""
+        archive.file("parcel.sh", spec.parcel_script(settings) + calls)
         if (own := first.form.script) and own.text is not None:
             archive.file(spec.SCRIPT_FILE, own.text)
         if setup := spec.setup_script(self.site.settings, first.candidate.environments, bool(own and own.login)):

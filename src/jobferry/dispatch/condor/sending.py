@@ -13,11 +13,10 @@ from jobferry.dispatch.cache import Cache
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.shipment import Carrier, Load
 from jobferry.dispatch.staging import Staging
-from jobferry.journal.submissions import Submission
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Input, Job
 from jobferry.model.replicas import Catalogue
-from jobferry.sites.site import Site, Survey, script
+from jobferry.sites.site import script
 from jobferry.sites.spec import Staged
 
 
@@ -27,6 +26,7 @@ class _SandboxStaging(Staging):
     def __init__(self, cache: Cache, snapshots: Snapshots, catalogue: Catalogue, cluster: Cluster) -> None:
         super().__init__(cache, snapshots, catalogue, cluster)
         self.entries: dict[str, str] = {}  # Names in the parcel's entries/, by path on the access point.
+        self.needed: dict[str, set[str]] = {}  # Those that each parcel needs, by its token.
 
     def _step(self, job: Job, entry: Input) -> Staged:
         return self._noted(super()._step(job, entry))
@@ -44,23 +44,13 @@ class _SandboxStaging(Staging):
 class SandboxCarrier(Carrier):
     """Jobs are not packed: their records come back only at the end, and no marker could stop one of them."""
 
-    def __init__(
-        self,
-        site: Site,
-        survey: Survey,
-        submission: Submission,
-        cache: Cache,
-        snapshots: Snapshots,
-        catalogue: Catalogue,
-    ) -> None:
-        super().__init__(site, survey, submission, cache, snapshots, catalogue)
-        self._staging: _SandboxStaging = _SandboxStaging(cache, snapshots, catalogue, survey.cluster)
-        self._entries: dict[str, set[str]] = {}  # Those that each parcel needs, by its token.
+    _STAGING = _SandboxStaging
+    _staging: _SandboxStaging
 
     def _add_parcel(self, archive: Archive, load: Load) -> None:
         super()._add_parcel(archive, load)
         archive.file(SANDBOX_SCRIPT, script("sandbox.sh"))
-        self._entries[load.parcel.token] = set()
+        self._staging.needed[load.parcel.token] = set()
         lines = []
         for index, ticket in enumerate(load.tickets):
             [number] = ticket.numbers
@@ -81,11 +71,11 @@ class SandboxCarrier(Carrier):
             elif function == "jf_copy_tree":
                 yield f"{self._submission.token}/{how.source}"
             elif function == "jf_link_entry":
-                self._entries[token].add(how.source)
+                self._staging.needed[token].add(how.source)
                 yield f"{self._submission.token}/{token}/entries/{how.source}"
 
     def _submit_command(self, load: Load) -> Command:
-        needed = self._entries[load.parcel.token]
+        needed = self._staging.needed[load.parcel.token]
         pairs = (word for path, name in self._staging.entries.items() if name in needed for word in (name, path))
         return ["jf_with_entries", load.parcel.folder, *pairs, "--", *super()._submit_command(load)]
 

@@ -221,65 +221,6 @@ jf_keep() {
     jf_record kept "$jf_job" "$2" "$jf_kind" "$(du -skL "$jf_kept" | awk '{ print $1; exit }')"
 }
 
-# --- What the spec of a batch script may call -----------------------------------------
-
-# FOLDER NAME
-jf_path() {
-    case $2 in /*) printf %s "$2" ;; *) printf %s "$1/$2" ;; esac
-}
-
-jf_enter() {
-    jf_folder=$(jf_path "$PWD" "$1")
-    case $1 in /*) ;; *) [ -n "$jf_place" ] || mkdir -p "$jf_folder" ;; esac
-    cd "$jf_folder" || exit
-}
-
-# STREAM replace|append FOLDER NAME NAME_IF_THAT_IS_A_FOLDER. The link is what `logs` and `fetch` read.
-jf_divert() {
-    jf_file=$(jf_path "$3" "$4")
-    if [ -n "$5" ] && { [ -d "$jf_file" ] || [ "${jf_file%/}" != "$jf_file" ]; }; then jf_file=${jf_file%/}/$5; fi
-    mkdir -p "${jf_file%/*}/" || exit
-    if [ "$2" = append ]; then : >>"$jf_file"; else : >"$jf_file"; fi
-    [ ! -f "$jf_file" ] || ln -sf "$jf_file" "$jf_home/$1"
-    if [ "$1" = stdout ]; then exec >>"$jf_file"; else exec 2>>"$jf_file"; fi
-}
-
-# SIGNAL SECONDS: for the program that is about to replace this shell.
-jf_warn() {
-    jf_process=$(exec sh -c 'echo $PPID') jf_due=$((jf_started + $2))
-    ({
-        while sleep 1 && kill -0 "$jf_process"; do
-            jf_read_clock
-            [ "${jf_now%.*}" -lt "$jf_due" ] || exec sh -c 'kill -"$0" "$1"' "$1" "$jf_process"
-        done
-    } >/dev/null 2>&1 &)
-}
-
-# dash does not pass on the functions that bash exports, and `module` is one.
-jf_exec_with_functions() {
-    jf_functions=$({ sed -z -n "/^BASH_FUNC_/ { s/'/'\\\\''/g; s/.*/'&' /; p; }" "/proc/$$/environ" | tr -d '\000'; } 2>/dev/null)
-    eval "exec env $jf_functions \"\$@\""
-}
-
-# FOLDER NAME NAME_THERE
-jf_return() {
-    [ -e "./$2" ] || return 0
-    jf_file=$(jf_path "$1" "$3")
-    if [ -d "./$2" ]; then mkdir -p "$jf_file" && cp -RLf "./$2/." "$jf_file"; else cp -f "./$2" "$jf_file"; fi \
-        2>>"$jf_home/notes" || jf_missing "the output $2 could not be copied to $jf_file"
-}
-
-# FOLDER EXCEPTION...
-jf_return_new() {
-    jf_folder=$1
-    shift
-    for jf_name in * .*; do
-        if [ -L "./$jf_name" ] || [ ! -f "./$jf_name" ] || [ ! "./$jf_name" -nt "$jf_parcel/complete" ]; then continue; fi
-        for jf_exception; do [ "$jf_name" != "$jf_exception" ] || continue 2; done
-        jf_return "$jf_folder" "$jf_name" "$jf_name"
-    done
-}
-
 # --- Running a job --------------------------------------------------------------------
 
 jf_make_folders() {
@@ -421,9 +362,9 @@ jf_run_lane() {
     jf_lane=$jf_parcel/lanes/$jf_owner
     jf_has_run='' jf_leaving='' jf_longest_s=0 jf_stage_failed='' jf_apart='' jf_listed=''
     [ "$jf_stage" != failed ] || jf_stage_failed=yes
-    # So that a job which signals its whole process group does not hit those in other lanes.
+    # So that a job which signals its whole process group does not hit other lanes, or a script around the runner.
     # shellcheck disable=SC2034
-    [ "$jf_lanes" -eq 1 ] || jf_apart=$(command -v setsid)
+    if [ "$jf_lanes" -gt 1 ] || [ -n "${jf_wrapped:-}" ]; then jf_apart=$(command -v setsid); fi
     true >"$jf_lane" || exit 1
     # When the parcel was submitted, on the clock that this lane's records use.
     jf_read_clock

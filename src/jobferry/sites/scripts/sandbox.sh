@@ -23,6 +23,7 @@ jf_prepare() {
     done
     cat >>parcel.sh <<'END' && : >given && : >complete
 [ -z "$jf_cache" ] || jf_cache=${jf_parcel%/*/*}/${jf_cache##*/}
+jf_wrapped=yes
 jf_give() {
     "$3" "$1" "$2" "${4:-}" && find "./$2" ! -type d -exec printf '%s\0' {} + >>"$jf_parcel/given"
 }
