@@ -16,7 +16,7 @@ from jobferry.simulate.simulation import ALL_POLICIES, simulate
 FOLDER = Path(os.environ.get("JOBFERRY_TRACES") or Path(__file__).parents[2] / "shared/corpus/traces")
 KTH, HPC2N = FOLDER / "KTH-SP2-1996.swf.gz", FOLDER / "HPC2N-2002.swf.gz"
 CURIE, METACENTRUM = FOLDER / "CEA-Curie-2012.swf.gz", FOLDER / "MetaCentrum-wagap-2013.swf.gz"
-FIGURES = ("mean_wait_s", "p95_wait_s", "others_mean_wait_s", "submissions_per_job")
+FIGURES = ("mean_wait_s", "others_mean_wait_s", "submissions_per_job")
 
 
 def windows(trace, *first_days):
@@ -42,7 +42,7 @@ def compare(title, mixes, policies, seeds=(1, 2, 3), **options):
     print(title)
     for policy in policies:
         columns = {figure: [getattr(run[policy], figure) for run in runs] for figure in FIGURES}
-        means[policy] = {figure: geometric_mean(values) for figure, values in columns.items() if all(values)}
+        means[policy] = {figure: geometric_mean(values) if all(values) else 0 for figure, values in columns.items()}
         print(
             f"  {policy:15}", *(f"{figure} {mean:.2f}" for figure, mean in means[policy].items()), sep="  ", flush=True
         )

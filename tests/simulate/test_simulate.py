@@ -11,6 +11,7 @@ from jobferry.model.errors import InputError
 from jobferry.simulate.replay import Arrival, Replay, Workload
 from jobferry.simulate.simulation import ALL_POLICIES, simulate
 from jobferry.simulate.traces import TraceJob, read_trace
+from tests.prerequisites import corpus_files
 
 
 def line(submit_s, run_s, cpus, limit_s, user=1):
@@ -102,6 +103,13 @@ def test_a_malformed_trace_is_refused(tmp_path, text, complaint):
     (path := tmp_path / "bad").write_bytes(text)
     with pytest.raises(InputError, match=complaint):
         simulate([path])
+
+
+@pytest.mark.parametrize("path", corpus_files("traces/*.swf.gz"))
+def test_public_traces_are_read(path):
+    jobs = read_trace(path).jobs
+    assert len(jobs) > 3000
+    assert all(0 < job.run_s <= (job.limit_s or job.run_s) for job in jobs)
 
 
 def command(*arguments):

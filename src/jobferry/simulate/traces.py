@@ -114,6 +114,7 @@ def _job(fields: list[str]) -> TraceJob | None:
 
 
 def _number(name: str, field: str) -> int:
-    if not -1 <= (value := float(field)) < _LARGEST:
-        raise ValueError(f"{name} cannot be {field[:40]}; -1 stands for unknown")
+    """Any below 0 is unknown. Where MetaCentrum lacks a job's end, its run time is minus its start."""
+    if not abs(value := float(field)) < _LARGEST:
+        raise ValueError(f"{name} cannot be {field[:40]}")
     return round(value)
