@@ -43,7 +43,6 @@ for number, queue in enumerate(queues):
     share.MaxWallTime, share.MaxMainMemory = arc.Period(queue["limit_s"]), queue["memory_mb"]
     target.ComputingManager.TotalSlots = queue["cpus"]
     targets.append(target)
-services = arc.ExecutionTargetList(targets)
 broker = arc.Broker(config, "FastestQueue")
 began = time.process_time()
 for cpus, memory_mb, limit_s in jobs:
