@@ -164,10 +164,13 @@ class Altered:
     def _answer(self, command):
         line = re.sub(r"^env( -u \w+)* | -attributes .*", "", " ".join(command))
         result = self._recording.result(line)
+        mark = ""  # What squeue is asked to print before each row.
         if "squeue" in command:
-            line, result = "squeue", Result(0, _squeue(command[command.index("-o") + 1]))
+            mark, _, layout = command[command.index("-o") + 1].partition("%")
+            line, result = "squeue", Result(0, _squeue(f"%{layout}"))
         self.answers[line] = result
-        return Result(0, self._text) if line == self._command else result
+        result = Result(0, self._text) if line == self._command else result
+        return Result(0, "".join(mark + row for row in result.stdout.splitlines(keepends=True))) if mark else result
 
     def run_all(self, commands):
         return list(map(self._answer, commands))

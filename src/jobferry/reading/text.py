@@ -1,6 +1,7 @@
 """Text files as editors save them."""
 
 import os
+from itertools import islice
 from pathlib import Path
 
 from jobferry.model.errors import InputError
@@ -16,7 +17,8 @@ def read_text(path: Path, largest_mb: int = LARGEST_FILE_MB) -> str:
         with path.open(encoding="utf-8-sig") as file:
             if os.fstat(file.fileno()).st_size > limit:
                 raise too_large
-            text = file.read(limit + 1)  # A pipe has no size.
+            # A pipe has no size. One read would reserve the whole limit, which `ulimit -v` may not allow.
+            text = "".join(islice(iter(lambda: file.read(2**20), ""), largest_mb + 1))
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", str(path)) from None
     except UnicodeDecodeError as error:
