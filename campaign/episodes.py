@@ -171,7 +171,7 @@ def kill_runners(play: Round) -> None:
     for execution in _held_executions(play, 7):
         runner = int(execution.runner)
         victims = [runner, *play.random.choice([[], descendants(runner)])]
-        (play.records / f"hold.{execution.process}").touch()
+        (play.records / f"hold.{execution.job}.{execution.process}").touch()
         play.note("harmed", runner)
         if alive := is_ours(execution.runner, play.stage.bed.top):
             for victim in victims:

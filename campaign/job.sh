@@ -1,6 +1,6 @@
 #!/bin/sh
 # The campaign's job. It notes its own start and end in the ledger beside this file, whatever jobferry believes.
-#   job.sh [held]     A held job waits while the file `hold`, or one for its own process, is there.
+#   job.sh [held]     A held job waits while the file `hold`, or one for its own execution, is there.
 here=${0%/*}
 
 end() {
@@ -9,7 +9,7 @@ end() {
 }
 
 echo "start $JOBFERRY_JOB $$ $PPID $SLURM_CLUSTER_NAME" >>"$here/ledger"
-while [ "${1:-}" = held ] && { [ -e "$here/hold" ] || [ -e "$here/hold.$$" ]; }; do sleep 0.3; done
+while [ "${1:-}" = held ] && { [ -e "$here/hold" ] || [ -e "$here/hold.$JOBFERRY_JOB.$$" ]; }; do sleep 0.3; done
 case $JOBFERRY_INDEX in
     *37) end failed 3 ;;
     *73) end barren 0 ;;

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Execution:
+    job: str
     process: str
     runner: str
     cluster: str
@@ -31,20 +32,20 @@ class Ledger:
         for line in lines:
             word, *facts = line.split()
             if word == "start":
-                self._start(facts[0], Execution(*facts[1:]))
+                self._start(Execution(*facts))
             elif word == "end":
                 self._end(*facts)
             else:
                 self._deed(word, *facts)
 
-    def _start(self, job: str, execution: Execution) -> None:
-        earlier = self.executions[job]
+    def _start(self, execution: Execution) -> None:
+        earlier = self.executions[job := execution.job]
         if earlier and not earlier[-1].harmed and job not in self._deeds["retried"]:
             self.violations.append(f"{job} started again with no cause")
         if job in self._deeds["cancelled"]:
             self.violations.append(f"{job} started after it was reported cancelled")
         self._deeds["retried"].discard(job)
-        execution.harmed = execution.cluster in self._full or execution.runner in self._deeds["harmed"]
+        execution.harmed = execution.cluster in self._full
         earlier.append(execution)
         self._latest[execution.runner] = execution
 
