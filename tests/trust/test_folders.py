@@ -53,6 +53,14 @@ def test_a_listing_cannot_name_a_file_elsewhere(user, precious):
     assert contents(user.folder / "jobferry-out") == {"1": False, "1/1": False, "1/1/fine": ""}
 
 
+def test_folders_that_are_too_deep_do_not_stop_the_rest(user):
+    user("submit", "--", "sh", "-c", f"mkdir -p {'a/' * 1100}; echo x > {'a/' * 1100}deep; echo x > near")
+    user("wait", 1)
+    assert "too deep" in user("fetch", 1, status=1).stderr
+    assert (user.folder / "jobferry-out/1/1/near").exists()
+    user("clean", 1, "--force")
+
+
 @pytest.mark.parametrize("name", ["a b", "*", '-rf it\'s "$(x)" é;[a-z]/'])
 def test_a_work_folder_may_hold_other_things(user, tmp_path, name):
     for neighbour in ("a", "b", name):

@@ -58,3 +58,12 @@ def test_a_refused_file_is_not_quoted(user, name, text):
     complaint = user("check", user.write(name, text.format(SECRET)), status=2).stderr
     assert name in complaint
     assert SECRET not in complaint
+
+
+def test_a_signed_url_is_no_argument_of_a_process(user):
+    curl = user.stand_in("curl", f'echo "$@" > {user.tally}; cat > {user.folder}/given; exit 22')
+    user.environment["PATH"] = f"{curl}:{user.environment['PATH']}"
+    user.write("job.toml", f'command = "true"\ninputs = ["https://localhost/data?signature={SECRET}"]')
+    run = user("run", "job.toml", status=1)
+    assert SECRET in (user.folder / "given").read_text()
+    assert SECRET not in user.tally.read_text() + run.stderr + user("status", 1).stdout

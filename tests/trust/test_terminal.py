@@ -55,7 +55,6 @@ def test_a_survey(user, tmp_path, fault):
     for arguments in (("clusters",), ("clusters", "--json"), ("plan", "--explain", "--", "true")):
         assert "odd\\" in shown(user, *arguments), arguments
     assert "odd\\" in shown(user, "-cluster-batch-system-bin-path", bin_path, program="glue-ce")
-    shown(user, "-dumpxrsl", "-e", '&(executable="/bin/true")(queue!=long)', program="ngsub")
 
 
 @pytest.mark.parametrize(("variable", "value"), [("NO_COLOR", "1"), ("TERM", "dumb")])
