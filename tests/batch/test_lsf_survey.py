@@ -204,3 +204,23 @@ def test_a_groups_administrators_are_not_hosts(path):
 def test_a_host_that_lshosts_does_not_list(path):
     [node] = parse_hosts(path.read_text(), "HOST_NAME ncpus maxmem")
     assert (node.name, node.cpus, node.free_cpus, node.memory_mb) == ("cmp01", 4, 2, None)
+
+
+def test_a_sites_own_columns_for_bjobs_are_overridden():
+    lsf = Replay("openlava")
+    usual = counts(lsf)
+    lsf.answers["lsid"] = "IBM Spectrum LSF Standard 10.1.0.13, Apr 15 2022\n"
+    columns = "jobid:12 user:7 stat:5 queue:10 from_host:11 submit_time"
+    rows = [line.split() for line in lsf.result(NARROW).stdout.splitlines() if line[:1].isdigit()]
+    lsf.answers[f"{NARROW} -o {columns}"] = "JOBID USER STAT QUEUE FROM_HOST SUBMIT_TIME\n" + "".join(
+        "{:12} {:7} {:5} {:10} {:11} Jan  2 17:12\n".format(*row) for row in rows
+    )
+    lsf.answers[NARROW] = "JOBID JOB_NAME USER STAT\n101 sim alice RUN\n"
+    assert counts(lsf) == usual
+
+
+def test_start_times_may_have_a_year():
+    lsf = Replay("openlava")
+    usual = survey(lsf, ME).jobs
+    lsf.answers[WIDE] = lsf.result(WIDE).stdout.replace(" 01/02-", " 2027/01/02-")
+    assert survey(lsf, ME).jobs == usual

@@ -238,3 +238,20 @@ def test_other_sites_jobs(path):
     ]
     if "stray" in path.name:
         assert jobs[1] == BatchJob("ProdQ", True, 96, 70 * 3600, 150313, mine=True)
+
+
+def test_a_host_whose_vnodes_differ_is_still_counted():
+    pbs = with_settings("workq", "default_chunk.kind = fat")
+    values = ["state", "queue", "resources_available.ngpus", "resources_available.kind"]
+    lines = [
+        *(f"{name} = <various>" for name in values),
+        "resources_available.ncpus = 8",
+        "resources_assigned.ncpus = 4",
+    ]
+    pbs.answers["pbsnodes -a"] = "wn01\n" + "".join(f"     {line}\n" for line in lines)
+    assert (queues(pbs)["workq"].cpus, queues(pbs)["workq"].free_cpus) == (8, 4)
+
+
+@pytest.mark.parametrize(("queue", "expected"), [("workq", 10), ("disabledq", 10000)])
+def test_a_usable_queues_limit_on_arrays_counts(queue, expected):
+    assert survey(with_settings(queue, "max_array_size = 10"), ME).max_array == expected

@@ -66,6 +66,7 @@ def test_free_text_does_not_replace_a_field():
         ("IDLE+DRAIN", False, 0),
         ("IDLE*", False, 0),
         ("IDLE+RESERVED", True, 0),
+        ("IDLE+BLOCKED", True, 0),
         ("FUTURE", False, 0),
     ],
 )
@@ -199,3 +200,22 @@ def test_other_sites_partitions(path):
     assert [each.cpus for each in queues] == list(map(int, re.findall(r"Hidden=NO.* TotalCPUs=(\d+)", text)))
     first = (queues[0].name, queues[0].closed, queues[0].limits.max_walltime_s, queues[0].limits.default_walltime_s)
     assert first == (("batch", "inactive", 604800, 3600) if "owens" in path.name else ("partition1", None, 259200, 300))
+
+
+@pytest.mark.parametrize(("tasks", "expected"), [("", 1001), (",max_array_tasks=50", 50)])
+def test_arrays_are_capped_by_index_and_by_count(tasks, expected):
+    cluster = slurm()
+    cluster.answers[CONFIG] += f"MaxArraySize = 1001\nSchedulerParameters = bf_continue{tasks}\n"
+    assert survey(cluster, ME).max_array == expected
+
+
+def test_percentages_of_a_relative_qos_are_not_taken_for_cpus():
+    cluster = slurm("QoS=tight", "23.11.1", "associations,limits")
+    cluster.edit(QOS, "cpu=4|||", "cpu=4|||Relative")
+    assert (queue(cluster).limits.max_cpus, queue(cluster).limits.max_walltime_s) == (None, 600)
+
+
+def test_cloud_nodes_that_are_not_listed_are_unknown():
+    cluster = slurm("TotalNodes=5")
+    cluster.edit(NODES, "Partitions=main", "Partitions=other")
+    assert (queue(cluster).nodes, queue(cluster).cpus) == (None, 8)

@@ -43,7 +43,7 @@ def decode_ads(output: str, kind: type[AnyAd]) -> list[AnyAd]:
 
 
 def parse_jobs(output: str, queue: str, user: str) -> list[BatchJob]:
-    owner = msgspec.json.encode(user)
+    owner = msgspec.json.encode(user.encode(errors="replace").decode())
     return [_job(ad, queue, owner) for ad in decode_ads(output, _Ad) if ad.job_status not in _LEAVING]
 
 

@@ -43,7 +43,7 @@ def parse_machines(output: str, domain: str = "") -> list[Node]:
 
 def _amount(slot: Ad, *keys: str) -> int:
     """The first of these that is a number."""
-    return next((int(number[0]) for key in keys if (number := re.match(r"\d+", slot.get(key, "")))), 0)
+    return next((int(number[0]) for key in keys if (number := re.match(r"\d{1,18}(?!\d)", slot.get(key, "")))), 0)
 
 
 def _node(name: str, slots: list[Ad]) -> Node:

@@ -7,6 +7,7 @@ from msgspec import structs
 from jobferry.batch.answers import output, unreadable
 from jobferry.batch.base import Access, Command, Result, Shell
 from jobferry.batch.condor import jobs, slots
+from jobferry.batch.condor.settings import count_in
 from jobferry.batch.tally import Tally
 from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
 from jobferry.model.errors import ClusterError
@@ -25,6 +26,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
     if not (version := re.search(r"\$CondorVersion: (\S+)", about)):
         raise unreadable("condor_version", about)
     settings = {name: _setting(name, next(results)) for name in _SETTINGS}
+    max_running, max_array = (count_in(name, settings[name], shell, access) for name in _SETTINGS[:2])
     queues: dict[str, Queue] = {}
     nodes: dict[str, Node] = {}
     listed: list[BatchJob] = []
@@ -37,7 +39,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
             for node in slots.parse_machines(slot_list, domain)
         ]
         own_jobs = jobs.parse_jobs(job_list, name, user.strip())
-        queues[name] = _queue(name, machines, Tally(own_jobs), _number(settings["MAX_JOBS_RUNNING"]), not queues)
+        queues[name] = _queue(name, machines, Tally(own_jobs), max_running, not queues)
         nodes |= {node.name: node for node in machines}
         listed += own_jobs
     return Cluster(
@@ -47,7 +49,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
         queues=tuple(queues.values()),
         nodes=tuple(nodes.values()),
         jobs=tuple(listed),
-        max_array=_number(settings["MAX_JOBS_PER_SUBMISSION"]),
+        max_array=max_array,
     )
 
 
@@ -71,13 +73,6 @@ def _complete(command: Command, result: Result, access: Access) -> str:
 def _setting(name: str, result: Result) -> str:
     undefined = result.status is not None and result.complaint.startswith("Not defined")
     return "" if undefined else output(["condor_config_val", name], result).strip()
-
-
-def _number(setting: str) -> int | None:
-    """Settings come back unevaluated, and the stock MAX_JOBS_RUNNING is MIN({memory, 10000})."""
-    if re.fullmatch(r"\d+|MIN\(\{[\d, ]+\}\)", setting, re.IGNORECASE):
-        return min(map(int, re.findall(r"\d+", setting)), default=None)
-    return None
 
 
 def _pool_name(manager: str, collector: list[str], settings: dict[str, str]) -> str:

@@ -21,7 +21,7 @@ _RUNNING = frozenset({"RUN", "UNKWN"})
 _FINISHED = frozenset({"DONE", "EXIT", "ZOMBI"})
 _ROW = re.compile(r"^(\d+) +(\S+) +([A-Z]{3,5}) +(\S+) +\S+(?: +(\S+)(.*))?", re.MULTILINE)
 _ROW_END = re.compile(r" [^\W\d]{3} [ \d]\d \d\d:\d\d")
-_START = re.compile(r" (\d\d/\d\d-\d\d:\d\d:\d\d) +- *(?:\d+ *)?$")
+_START = re.compile(r" (?:\d{4}/)?(\d\d/\d\d-\d\d:\d\d:\d\d) +- *(?:\d+ *)?$")
 
 
 class _Detail(Struct, frozen=True, gc=False):
@@ -95,7 +95,7 @@ def _slots(hosts: str) -> int:
 
 @lru_cache(maxsize=4096)
 def _since(start: str, now: datetime) -> int | None:
-    """LSF prints no year."""
+    """LSF prints no year, unless LSB_DISPLAY_YEAR is set."""
     month, *rest = map(int, re.findall(r"\d+", start))
     day, hour, minute, second = rest
     try:

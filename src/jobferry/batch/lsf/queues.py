@@ -11,7 +11,7 @@ from jobferry.model.cluster import Limits
 
 _COMMAND = "bqueues -l"
 _LIMIT_LINES = re.compile(r"^ *((?:[A-Z]+LIMIT *)+)\n(.*)", re.MULTILINE)
-_MINUTES = re.compile(r"(\d+(?:\.\d+)?) min(?: of \S+)?")
+_MINUTES = re.compile(r"(?<![\d.])(\d{1,18}(?:\.\d{1,18})?) min(?: of \S+)?")
 _TIME_LIMITS = ("CPULIMIT", "RUNLIMIT")
 _SIZE_LIMITS = ("FILELIMIT", "DATALIMIT", "STACKLIMIT", "CORELIMIT", "MEMLIMIT", "SWAPLIMIT")
 
@@ -94,6 +94,6 @@ def _limit_values(text: str) -> dict[str, int | None]:
         sizes = (syntax.megabytes(size[0]) for size in syntax.SIZE.finditer(rest))
         found |= zip((name for name in names if name in _SIZE_LIMITS), sizes, strict=False)
         # The most alone, or the fewest, the default and the most.
-        if {"PROCLIMIT", "TASKLIMIT"} & set(names) and (tasks := re.findall(r"\d+", rest)):
+        if {"PROCLIMIT", "TASKLIMIT"} & set(names) and (tasks := re.findall(r"\d{1,18}", rest)):
             found |= {"most tasks": int(tasks[-1]), "fewest tasks": int(tasks[0]) if len(tasks) > 1 else None}
     return found

@@ -15,6 +15,8 @@ from jobferry.model.cluster import Cluster, Node, Queue
 from jobferry.model.errors import ClusterError
 
 _BJOBS = ("env", "-u", "LSB_BJOBS_FORMAT", "bjobs", "-u", "all")
+_USUAL_HEADING = re.compile(r"\s*JOBID +USER +STAT +QUEUE +FROM_HOST +EXEC_HOST +JOB_NAME +SUBMIT_TIME")
+_USUAL_COLUMNS = "jobid:12 user:7 stat:5 queue:10 from_host:11 submit_time"
 _COMMANDS: dict[str, Command] = {
     "queues": ["bqueues", "-l"],
     "slots": ["bhosts", "-w"],
@@ -47,6 +49,9 @@ def survey(shell: Shell, access: Access) -> Cluster:
     if not (release := re.search(r"^(.*?(?:LSF|[Oo]pen[Ll]ava).*?)(?: (\d[^,\n]*)|,|$)", product, re.MULTILINE)):
         raise unreadable("lsid", product)
     answers = _ask(shell, _COMMANDS if access.whole_site else _COMMANDS | _CALLER_COMMANDS)
+    if "LSF" in release[1] and answers["jobs"].strip() and not _USUAL_HEADING.match(answers["jobs"]):
+        # LSB_BJOBS_FORMAT in lsf.conf changes the columns for everyone.
+        answers |= _ask(shell, {"jobs": [*_BJOBS, "-o", _USUAL_COLUMNS]})
     settings = parse_queues(answers["queues"])
     nodes = {node.name: node for node in parse_hosts(answers["slots"], answers["hardware"])}
     if "LSF" in release[1] and not access.whole_site:
@@ -59,7 +64,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
         groups = Groups("bugroup", answers["user groups"])
         caller = _Caller({user, *answers["groups"].split()}, user, groups, Tally(job for job in jobs if job.mine))
     host_groups, tally = _host_groups(shell, answers["host groups"]), Tally(jobs)
-    max_array = re.search(r"MAX_JOB_ARRAY_SIZE = (\d+)", answers.get("parameters", ""))
+    max_array = re.search(r"MAX_JOB_ARRAY_SIZE = (\d{1,18})", answers.get("parameters", ""))
     return Cluster(
         name=access.name,
         system="lsf",

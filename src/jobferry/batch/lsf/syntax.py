@@ -4,7 +4,7 @@ import re
 
 from jobferry.batch.answers import unreadable, whole_number
 
-SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGTP])")
+SIZE = re.compile(r"(?<![\d.])(\d{1,18}(?:\.\d{1,18})?) ?([KMGTP])")
 GROUP_NAME_WIDTH = 12
 
 
@@ -42,7 +42,7 @@ class Groups:
         if output.strip() and not output.lstrip().startswith("GROUP_NAME"):
             raise unreadable(command, output)
         # In brackets are the group's administrators.
-        for line in re.sub(r"\(.*?\)", "", output).strip().splitlines()[1:]:
+        for line in re.sub(r"\([^()\n]*\)", "", output).strip().splitlines()[1:]:
             if words := line.split():
                 self.ambiguous |= words[0] in self._members
                 self._members.setdefault(words[0], []).extend(words[1:])

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from jobferry.batch.answers import unreadable
+from jobferry.batch.answers import count_or_none, unreadable
 from jobferry.batch.pbs.syntax import Record, records
 from jobferry.model.cluster import BatchJob, bare_id
 from jobferry.model.errors import ClusterError
@@ -43,7 +43,7 @@ def parse_table(output: str) -> Listed:
 def count_jobs(queue: Record, listed: Listed) -> tuple[int, int]:
     """Running and waiting. `total_jobs` would include finished jobs."""
     written = queue.required("state_count")
-    states = {state: max(0, int(count)) for state, count in re.findall(r"(\w+):(-?\d+)", written)}
+    states = {state: max(0, int(count)) for state, count in re.findall(r"\b(\w++):(-?\d{1,18})\b", written)}
     try:
         running = states["Running"] + states["Exiting"]
         waiting = states["Queued"] + states["Held"] + states["Waiting"] + states["Transit"]
@@ -83,6 +83,6 @@ def _cpus_in(nodes: str) -> int:
     """Of a request such as 2:ppn=8+wn01:ppn=4."""
     total = 0
     for part in filter(None, nodes.split("+")):
-        count, each = part.partition(":")[0], re.search(r":ppn=(\d+)", part)
-        total += (int(count) if count.isdecimal() else 1) * (int(each[1]) if each else 1)
+        count, each = part.partition(":")[0], re.search(r":ppn=(\d{1,18})", part)
+        total += (count_or_none(count) or 1) * (int(each[1]) if each else 1)
     return total

@@ -9,9 +9,10 @@ from jobferry.batch.pbs.syntax import Record, records
 from jobferry.model.cluster import Gpus, Node
 
 _OUT_OF_SERVICE = re.compile(r"down|offline|unknown|stale|unresolvable|maintenance|initializing|not-sent", re.I)
-_SLOTS = re.compile(r"(?:^|,) *(\d+)(?:-(\d+))?(?=[/,])")
+_SLOTS = re.compile(r"(?:^|,) *(\d{1,18})(?:-(\d{1,18}))?(?=[/,])")
 _STATUS = re.compile(r"(?:^|,)(opsys|uname|physmem|totmem)=([^,]*)")
 _AMOUNT = re.compile(r"\d+(\.\d+)?([kmgtp]?[bw])?", re.IGNORECASE)
+_VARIOUS = "<various>"  # A host's vnodes differ in this, as in their state when one of them is full.
 
 
 class PbsNode(Struct, frozen=True):
@@ -26,10 +27,12 @@ def parse_nodes(output: str) -> list[PbsNode]:
 def serving(queue: Record, nodes: list[PbsNode]) -> list[Node]:
     """A node that is tied to a queue serves no other, and a queue with such nodes uses no other."""
     chosen = [entry for entry in nodes if entry.record.text("queue") == queue.name] or [
-        entry for entry in nodes if not entry.record.text("queue")
+        entry for entry in nodes if entry.record.text("queue") in ("", _VARIOUS)
     ]
     for key, wanted in _demands(queue):
-        chosen = [entry for entry in chosen if wanted == entry.node.name or wanted in entry.record.names(key)]
+        chosen = [
+            entry for entry in chosen if wanted == entry.node.name or {wanted, _VARIOUS} & {*entry.record.names(key)}
+        ]
     return [entry.node for entry in chosen]
 
 
@@ -51,7 +54,7 @@ def _demands(queue: Record) -> list[tuple[str, str]]:
 def _node(record: Record) -> Node:
     state = record.required("state")
     up = not _OUT_OF_SERVICE.search(state) and record.text("power_state") in ("", "Running")
-    return (_torque_node if "np" in record.values else _pro_node)(record, up, up and state == "free")
+    return (_torque_node if "np" in record.values else _pro_node)(record, up, up and state in ("free", _VARIOUS))
 
 
 def _torque_node(record: Record, up: bool, available: bool) -> Node:
@@ -78,7 +81,8 @@ def _torque_node(record: Record, up: bool, available: bool) -> Node:
 
 def _pro_node(listed: Record, up: bool, available: bool) -> Node:
     # "@name" says that the resource is another vnode's, where it is counted.
-    record = Record(listed.command, listed.name, {k: v for k, v in listed.values.items() if not v.startswith("@")})
+    values = {key: value for key, value in listed.values.items() if not value.startswith(("@", _VARIOUS))}
+    record = Record(listed.command, listed.name, values)
 
     def counts(resource: str) -> tuple[int, int]:
         total = record.number(f"resources_available.{resource}") or 0

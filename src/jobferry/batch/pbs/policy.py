@@ -42,7 +42,7 @@ def limits(queue: Record, server: Record) -> Limits:
 
 def _entity_limit(record: Record, key: str, *entities: str) -> int | None:
     """From PBS Pro's [o:PBS_ALL=10],[u:PBS_GENERIC=2]: the limit of the first entity that has one."""
-    listed = dict(re.findall(r"\[ *(\w:[^=\s]+) *= *(\d+) *\]", record.text(key)))
+    listed = dict(re.findall(r"\[ *(\w:[^=\s]+) *= *(\d{1,18}) *\]", record.text(key)))
     return next((int(listed[entity]) for entity in entities if entity in listed), None)
 
 

@@ -82,6 +82,9 @@ def _cluster(
     ]
     queues = [_queue(record, server, serving(record, nodes), listed, caller) for record in settings]
     enabled = {record.name for record in settings if record.flag("enabled")}
+    # A queue may have a lower limit on arrays than the server's, and one size has to suit all that may be used.
+    usable = {queue.name for queue in queues if queue.name in enabled and queue.authorised is not False}
+    wanted = {server.name, *usable.intersection(access.queues or usable)}
     return Cluster(
         name=access.name,
         system="pbs",
@@ -91,7 +94,10 @@ def _cluster(
         nodes=tuple(entry.node for entry in nodes),
         jobs=jobs,
         quotas=_quotas(server, settings, queues, caller),
-        max_array=server.number("max_array_size") or server.number("max_job_array_size"),
+        max_array=least(
+            server.number("max_job_array_size") or None,
+            *(record.number("max_array_size") for record in (server, *settings) if record.name in wanted),
+        ),
     )
 
 

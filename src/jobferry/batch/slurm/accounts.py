@@ -65,15 +65,19 @@ def parse_accounts(results: list[Result], cluster: str, access: Access) -> Accou
             for _, name, partition, allowed, default, *limits in mine
             if name == account
         },
-        {
-            name: Policy("QOS", name, _limits(*limits), frozenset(syntax.names(flags)))
-            for name, *limits, flags in syntax.rows(qos, 8)
-        },
+        {name: _qos(name, limits, frozenset(syntax.names(flags))) for name, *limits, flags in syntax.rows(qos, 8)},
         {name: parent for where, name, parent in syntax.rows(parents, 3) if where == cluster},
     )
 
 
-def _limits(running: str, submitted: str, wall: str, most: str, least: str = "", per_user: str = "") -> dict[str, int]:
+def _qos(name: str, limits: list[str], flags: frozenset[str]) -> Policy:
+    # With this flag, from 23.11, the amounts of resources are percentages. Slurm is left to enforce those.
+    return Policy("QOS", name, _limits(*(limits[:3] if "Relative" in flags else limits)), flags)
+
+
+def _limits(
+    running: str, submitted: str, wall: str, most: str = "", least: str = "", per_user: str = ""
+) -> dict[str, int]:
     limits = {
         "running": syntax.number(running),
         "submitted": syntax.number(submitted),

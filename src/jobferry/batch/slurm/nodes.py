@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
-from jobferry.batch.answers import unreadable
+from jobferry.batch.answers import count_or_none, unreadable
 from jobferry.batch.slurm import syntax
 from jobferry.model.cluster import Gpus, Node
 
 _WORKING = frozenset({"IDLE", "MIXED", "ALLOCATED", "COMPLETING"})
 _OUT_OF_SERVICE = frozenset({"DRAIN", "FAIL", "NOT_RESPONDING", "MAINT", "MAINTENANCE", "INVALID_REG"})
-_SPOKEN_FOR = frozenset({"RESERVED", "PLANNED"})
+_SPOKEN_FOR = frozenset({"RESERVED", "PLANNED", "BLOCKED"})
 
 
 def parse_nodes(output: str) -> tuple[list[Node], dict[str, list[str]]]:
@@ -69,10 +69,10 @@ def _gpus(fields: dict[str, str], available: bool) -> tuple[Gpus, ...]:
 def count_gpus(gres: str) -> Counter[str | None]:
     """By type, from a list such as gpu:a100:4(S:0-3),nsight:no_consume:1."""
     counts: Counter[str | None] = Counter()
-    for entry in re.sub(r"\([^)]*\)", "", gres).split(","):
+    for entry in re.sub(r"\([^()]*\)", "", gres).split(","):
         name, *parts = entry.split(":")
         if name == "gpu":
-            count = int(parts.pop()) if parts and parts[-1].isdecimal() else 1
+            count = int(parts.pop()) if parts and count_or_none(parts[-1]) is not None else 1
             kinds = [part for part in parts if part and part != "no_consume"]
             counts[kinds[0] if kinds else None] += count
     return counts

@@ -11,7 +11,7 @@ from jobferry.batch.slurm import accounts, syntax
 from jobferry.batch.slurm.accounts import Policy
 from jobferry.batch.slurm.nodes import parse_nodes
 from jobferry.batch.slurm.partitions import Partition, User
-from jobferry.batch.tally import Tally
+from jobferry.batch.tally import Tally, least
 from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
 from jobferry.model.errors import ClusterError
 from jobferry.model.units import DAY
@@ -20,7 +20,7 @@ from jobferry.model.units import DAY
 _JOB_FORMAT = "%P|%t|%C|%l|%M|%u|%a|%q|%F|%S|%r"
 # No account either: without accounting, that is free text too.
 _SITE_JOB_FORMAT = "%P|%t|%C|%l|%M"
-_SITE_JOB = re.compile(r"([^|]+)\|([A-Z]+)\|(\d+)\|([^|]*)\|([^|]*)")
+_SITE_JOB = re.compile(r"([^|]+)\|([A-Z]+)\|(\d{1,18})\|([^|]*)\|([^|]*)")
 _WAITING = frozenset({"PD", "RD", "RF", "RH", "RQ", "SE"})
 _NOT_ITS_TURN = re.compile(
     r"JobHeld|Dependency|BeginTime|JobArrayTaskLimit|.*requeued.held|Assoc|QOS|Max\w+PerAccount|Partition|Invalid"
@@ -95,7 +95,7 @@ def _user(name: str, groups: list[str], config: dict[str, str], accounting: list
         qos=access.qos,
         accounts=accounts.parse_accounts(accounting, config.get("ClusterName", ""), access),
         enforced=syntax.names(config.get("AccountingStorageEnforce")),
-        release=tuple(map(int, re.findall(r"\d+", config.get("SLURM_VERSION", ""))[:2])),
+        release=tuple(map(int, re.findall(r"\d{1,18}", config.get("SLURM_VERSION", ""))[:2])),
     )
 
 
@@ -121,8 +121,10 @@ def _cluster(
     tally = Tally(jobs)
     queues = []
     for partition in partitions:
-        own_nodes = [by_name[name] for name in members.get(partition.name, ())] if nodes else None
-        queues.append(_queue(partition, own_nodes, tally, mine, partitions))
+        own_nodes = [by_name[name] for name in members.get(partition.name, ())]
+        # Before 23.02, cloud nodes that are powered down are counted but not listed.
+        unlisted = not own_nodes and (not nodes or syntax.number(partition.fields.get("TotalNodes")))
+        queues.append(_queue(partition, None if unlisted else own_nodes, tally, mine, partitions))
     return Cluster(
         name=access.name,
         system="slurm",
@@ -131,8 +133,14 @@ def _cluster(
         nodes=tuple(nodes),
         jobs=tuple(jobs),
         quotas=_quotas(partitions, mine, syntax.number(config.get("MaxJobCount")), len(jobs)),
-        max_array=syntax.number(config.get("MaxArraySize")) if "MaxArraySize" in config else None,
+        max_array=_largest_array(config),
     )
+
+
+def _largest_array(config: dict[str, str]) -> int | None:
+    """One setting caps the index, and the other the number of members."""
+    members = re.search(r"max_array_tasks=(\d+)", config.get("SchedulerParameters", ""), re.IGNORECASE)
+    return least(syntax.number(config.get("MaxArraySize")), syntax.number(members[1] if members else None))
 
 
 def _parse_jobs(output: str, user: str, now: int | None) -> tuple[list[BatchJob], list[_MyJob]]:

@@ -2,6 +2,7 @@
 
 import re
 
+from jobferry.batch.answers import count_or_none
 from jobferry.model.units import parse_size_mb
 
 # Users set these in their start-up files, and each would filter or reshape the answer.
@@ -12,8 +13,8 @@ _DISTURBING_VARIABLES = {
     "SCANCEL_QOS SCANCEL_STATE SCANCEL_USER SCANCEL_WCKEY",
     "sbatch": "SBATCH_ARRAY_INX SBATCH_WAIT SBATCH_ERROR SBATCH_CLUSTERS SBATCH_REQUEUE",
 }
-_FIELD_START = re.compile(r"\s+(?=[A-Za-z][\w/:]*=)")
-_DURATION = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)")
+_FIELD_START = re.compile(r"(?<!\s)\s++(?=[A-Za-z][\w/:]*=)")
+_DURATION = re.compile(r"(?:(\d{1,9})-)?(?:(\d{1,9}):)?(\d{1,9}):(\d{1,9})")
 _ABSENT = frozenset({"", "(null)", "N/A", "NONE", "None"})
 
 
@@ -44,9 +45,7 @@ def names(value: str | None) -> list[str]:
     return (present(value) or "").replace(",", " ").split()
 
 
-def number(value: str | None) -> int | None:
-    """None for UNLIMITED and the like."""
-    return int(value) if value and value.isdecimal() else None
+number = count_or_none
 
 
 def seconds(value: str | None) -> int | None:
@@ -58,7 +57,7 @@ def seconds(value: str | None) -> int | None:
 
 def trackables(value: str | None) -> dict[str, int]:
     """A list such as cpu=2,mem=1G,gres/gpu=1. Memory is in megabytes."""
-    pairs = re.findall(r"(?:^|,)([\w/:.-]+)=(\d+(?:\.\d+)?[KMGTP]?)(?=,|$)", value or "")
+    pairs = re.findall(r"(?:^|,)([\w/:.-]+)=(\d{1,18}(?:\.\d{1,18})?[KMGTP]?)(?=,|$)", value or "")
     return {name: parse_size_mb(amount) if name == "mem" else _scaled(amount) for name, amount in pairs}
 
 
