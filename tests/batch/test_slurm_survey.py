@@ -1,12 +1,13 @@
 import re
 
+import msgspec
 import pytest
 
 from jobferry.batch.base import Access, Result
 from jobferry.batch.slurm import accounts, syntax
 from jobferry.batch.slurm.nodes import count_gpus, parse_nodes
 from jobferry.batch.slurm.survey import survey
-from jobferry.model.cluster import BatchJob, Gpus, Quota
+from jobferry.model.cluster import BatchJob, Cluster, Gpus, Quota
 from jobferry.model.errors import ClusterError
 from tests.prerequisites import corpus_files
 from tests.recordings.replay import Replay
@@ -219,3 +220,11 @@ def test_cloud_nodes_that_are_not_listed_are_unknown():
     cluster = slurm("TotalNodes=5")
     cluster.edit(NODES, "Partitions=main", "Partitions=other")
     assert (queue(cluster).nodes, queue(cluster).cpus) == (None, 8)
+
+
+def test_an_account_cannot_pose_as_further_jobs(user, bed):
+    user.add(bed, "south")
+    forged = "x|x|1|N/A|None\nmain|R|99|5:00|1:00|bob|x"
+    bed.clusters["south"].run("sbatch", "--hold", "--account", forged, "-o", "/dev/null", "--wrap", "true")
+    [cluster] = msgspec.convert(user.json("clusters"), list[Cluster])
+    assert [(job.running, job.cpus) for job in cluster.jobs] == [(False, 1)]

@@ -17,12 +17,19 @@ FOLDERS = {
     "condor": "htcondor-23.9.6",
     "condor-25": "htcondor-25.7.2-client",
 }
+_ROW_MARK = r"[0-9a-f]{16}(?=%P)"
 OPENLAVA_CLOCK = "2027/01/02-17:14:32\n"
 
 
 def _key(command):
     """Choosing attributes only leaves some out, so the recording of all of them serves."""
-    return re.sub(r"^env( -u \w+)* | -attributes .*", "", command)
+    return re.sub(rf"^env( -u \w+)* | -attributes .*|{_ROW_MARK}", "", command)
+
+
+def marked(command, result):
+    """As squeue prints it, if its format begins with a mark."""
+    mark = re.search(_ROW_MARK, " ".join(command))
+    return Result(result.status, re.sub(r"(?m)^(?=.)", mark[0], result.stdout), result.stderr) if mark else result
 
 
 class Replay:
@@ -52,7 +59,7 @@ class Replay:
     def run_all(self, commands):
         lines = [_key(" ".join(command)) for command in commands]
         self.asked += lines
-        return list(map(self.result, lines))
+        return list(map(marked, commands, map(self.result, lines)))
 
     def install(self, folder):
         """Write a program for each command. One whose Result has no status hangs. Calls are logged in `calls`."""

@@ -14,6 +14,7 @@ from jobferry.batch.slurm.partitions import Partition, User
 from jobferry.batch.tally import Tally, least
 from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
 from jobferry.model.errors import ClusterError
+from jobferry.model.tokens import new_token
 from jobferry.model.units import DAY
 
 # No job names: they are free text, and other people's.
@@ -36,15 +37,6 @@ _LAYOUT_COMMANDS = (
     syntax.command("scontrol", "-a", "-o", "-d", "show", "node"),
 )
 SITE_COMMANDS = (*_LAYOUT_COMMANDS, syntax.command("squeue", "-a", "-h", "-r", "-o", _SITE_JOB_FORMAT))
-COMMANDS = (
-    ["id", "-un"],
-    ["id", "-Gn"],
-    *_LAYOUT_COMMANDS,
-    syntax.command("squeue", "-a", "-h", "-r", "-S", "-p,i", "-o", _JOB_FORMAT, settings=("SLURM_TIME_FORMAT=%s",)),
-    ["date", "+%s"],
-    # Last, so that a silent accounting daemon costs only these answers.
-    *accounts.COMMANDS,
-)
 
 
 class _MyJob(Struct):
@@ -54,15 +46,24 @@ class _MyJob(Struct):
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
-    return _survey_site(shell, access) if access.whole_site else parse_survey(shell.run_all(COMMANDS), access)
+    return _survey_site(shell, access) if access.whole_site else _survey_for_user(shell, access)
 
 
-def parse_survey(results: list[Result], access: Access) -> Cluster:
+def _survey_for_user(shell: Shell, access: Access) -> Cluster:
+    # Without accounting, an account or a QOS is free text and may hold line breaks. So a new mark begins each row.
+    mark = new_token()
+    listing = ("-a", "-h", "-r", "-S", "-p,i", "-o", mark + _JOB_FORMAT)
+    jobs_command = syntax.command("squeue", *listing, settings=("SLURM_TIME_FORMAT=%s",))
+    # Accounting comes last, so that a silent daemon costs only its own answers.
+    results = shell.run_all(
+        [["id", "-un"], ["id", "-Gn"], *_LAYOUT_COMMANDS, jobs_command, ["date", "+%s"], *accounts.COMMANDS]
+    )
     name, groups, settings, partition_list, node_list, job_list, clock, *accounting = results
     config = _parse_config(settings.output())
     user = _user(name.stdout.strip(), groups.stdout.split(), config, accounting, access)
     partitions = _partitions(partition_list.output(), user, access)
-    jobs, mine = _parse_jobs(job_list.output(), user.name, syntax.number(clock.stdout.strip()))
+    rows = syntax.marked_rows(job_list.output(), mark, 11)
+    jobs, mine = _parse_jobs(rows, user.name, syntax.number(clock.stdout.strip()))
     # PrivateData=nodes makes the node list fail; the partitions' own totals still serve.
     return _cluster(access, config, partitions, node_list.stdout, jobs, mine)
 
@@ -143,10 +144,10 @@ def _largest_array(config: dict[str, str]) -> int | None:
     return least(syntax.number(config.get("MaxArraySize")), syntax.number(members[1] if members else None))
 
 
-def _parse_jobs(output: str, user: str, now: int | None) -> tuple[list[BatchJob], list[_MyJob]]:
+def _parse_jobs(rows: list[list[str]], user: str, now: int | None) -> tuple[list[BatchJob], list[_MyJob]]:
     jobs, mine = [], []
     seconds = lru_cache(maxsize=None)(syntax.seconds)
-    for partitions, state, cpus, limit, elapsed, owner, account, qos, number, start, reason in syntax.rows(output, 11):
+    for partitions, state, cpus, limit, elapsed, owner, account, qos, number, start, reason in rows:
         running = state not in _WAITING
         awaited = owner == user and not running
         job = BatchJob(

@@ -34,7 +34,16 @@ def records(output: str, first_key: str) -> list[dict[str, str]]:
 
 def rows(output: str, width: int) -> list[list[str]]:
     """Rows of `|`-separated columns. Only the last may hold a `|`."""
-    return [row for line in output.splitlines() if len(row := line.split("|", width - 1)) == width]
+    return _columns(output.splitlines(), width)
+
+
+def marked_rows(output: str, mark: str, width: int) -> list[list[str]]:
+    """As `rows`, where each begins with the mark and may hold line breaks."""
+    return _columns([text.rstrip("\n") for text in output.split(mark)[1:]], width)
+
+
+def _columns(lines: list[str], width: int) -> list[list[str]]:
+    return [row for line in lines if len(row := line.split("|", width - 1)) == width]
 
 
 def present(value: str | None) -> str | None:
