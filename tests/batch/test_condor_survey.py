@@ -93,3 +93,13 @@ def slot(state, cpus, *more):
 def test_machines(slots, expected):
     [node] = parse_machines(slots)
     assert (node.cpus, node.free_cpus, node.up, node.gpus) == expected
+
+
+@pytest.mark.parametrize(("any_domain", "counted"), [(False, False), (True, True)])
+def test_other_file_system_domains_count_where_jobs_can_go_there(any_domain, counted):
+    pool = Replay("condor")
+    pool.answers["condor_config_val FILESYSTEM_DOMAIN"] = "near\n"
+    slot = 'Machine = "{0}"\nState = "Unclaimed"\nCpus = 1\nFileSystemDomain = "{0}"\n\n'
+    pool.answers["condor_status -long"] = slot.format("near") + slot.format("far")
+    names = [node.name for node in survey(pool, Access("site", any_domain=any_domain)).nodes]
+    assert names == ["near", *["far"] * counted]

@@ -1,10 +1,14 @@
 """Reading what commands answer. One that failed, hung or printed nonsense becomes an error that names it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from jobferry.batch.base import Command, Result, Shell
 from jobferry.model.errors import ClusterError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def output(command: Command, result: Result) -> str:
@@ -24,6 +28,21 @@ def outputs(shell: Shell, commands: Sequence[Command]) -> list[str]:
 
 def unreadable(command: str, text: str) -> ClusterError:
     return ClusterError(f"{command} printed something unreadable: {text.strip()[:200]!r}")
+
+
+def read_each(read: Callable[[T], R], records: Iterable[T], lenient: bool) -> list[R]:
+    """With `lenient`, records that raise ClusterError are left out, unless all do: one must not hide a cluster."""
+    sound, fault = [], None
+    for record in records:
+        try:
+            sound.append(read(record))
+        except ClusterError as error:
+            if not lenient:
+                raise
+            fault = fault or error
+    if fault and not sound:
+        raise fault
+    return sound
 
 
 def whole_number(command: str, text: str) -> int:

@@ -48,6 +48,11 @@ class Access(Struct, frozen=True):
     cpus: int | None = None
     servers: tuple[str, ...] = ()  # The PBS server, or HTCondor's central managers, if not the default.
     whole_site: bool = False  # For publishing: no one's own limits apply, and a partial answer is an error.
+    any_domain: bool = False  # HTCondor's jobs may run outside the access point's FILESYSTEM_DOMAIN.
+
+    @property
+    def lenient(self) -> bool:
+        return not self.whole_site
 
 
 class Surveyor(Protocol):

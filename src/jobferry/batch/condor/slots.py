@@ -2,7 +2,7 @@
 
 import re
 
-from jobferry.batch.answers import unreadable
+from jobferry.batch.answers import read_each, unreadable
 from jobferry.model.cluster import Gpus, Node
 
 Ad = dict[str, str]
@@ -28,17 +28,22 @@ def parse_ads(output: str) -> list[Ad]:
     return ads
 
 
-def parse_machines(output: str, domain: str = "") -> list[Node]:
+def parse_machines(output: str, domain: str = "", lenient: bool = False) -> list[Node]:
     """Only those in the file system domain, if any is. If none is, submitting says so."""
     machines: dict[str, list[Ad]] = {}
     ads = parse_ads(output)
-    for ad in [ad for ad in ads if domain and ad.get("filesystemdomain", "").lower() == domain.lower()] or ads:
-        if not {"machine", "state"} <= ad.keys() or not re.fullmatch(r"\d+(\.\d+)?", ad.get("cpus", "")):
-            raise unreadable("condor_status", f"{ad.get('name', 'a slot')} has no machine, state or CPU count")
+    chosen = [ad for ad in ads if domain and ad.get("filesystemdomain", "").lower() == domain.lower()] or ads
+    for ad in read_each(_checked, chosen, lenient):
         # Dynamic and backfill slots repeat CPUs that another slot has.
         if ad.get("slottype") != "Dynamic" and ad.get("backfillslot") != "true":
             machines.setdefault(ad["machine"], []).append(ad)
     return [_node(name, slots) for name, slots in machines.items()]
+
+
+def _checked(slot: Ad) -> Ad:
+    if not {"machine", "state"} <= slot.keys() or not re.fullmatch(r"\d+(\.\d+)?", slot.get("cpus", "")):
+        raise unreadable("condor_status", f"{slot.get('name', 'a slot')} has no machine, state or CPU count")
+    return slot
 
 
 def _amount(slot: Ad, *keys: str) -> int:

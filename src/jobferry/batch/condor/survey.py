@@ -19,7 +19,7 @@ _COMMANDS: list[Command] = [["id", "-un"], ["condor_version"], *(["condor_config
 def survey(shell: Shell, access: Access) -> Cluster:
     managers = list(dict.fromkeys(access.servers)) or [""]
     by_pool = [_pool_commands(manager) for manager in managers]
-    own = [] if access.whole_site else [["condor_config_val", "FILESYSTEM_DOMAIN"]]
+    own = [] if access.whole_site or access.any_domain else [["condor_config_val", "FILESYSTEM_DOMAIN"]]
     results = iter(shell.run_all([*own, *_COMMANDS, *(command for commands in by_pool for command in commands)]))
     domain = next(results).stdout.strip() if own else ""
     user, about = (output(command, next(results)) for command in _COMMANDS[:2])
@@ -36,7 +36,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
         name = f"{name}-{_as_queue_name(manager)}" if name in queues else name
         machines = [
             structs.replace(node, name=f"{node.name}@{name}") if node.name in nodes else node
-            for node in slots.parse_machines(slot_list, domain)
+            for node in slots.parse_machines(slot_list, domain, access.lenient)
         ]
         own_jobs = jobs.parse_jobs(job_list, name, user.strip())
         queues[name] = _queue(name, machines, Tally(own_jobs), max_running, not queues)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from jobferry.batch.answers import whole_number
+from jobferry.batch.answers import read_each, whole_number
 from jobferry.batch.lsf import syntax
 from jobferry.model.cluster import Gpus, Node
 
@@ -13,10 +13,11 @@ _GPU_ROW = re.compile(r"^(\S*) +\d+ +(\S+) +\S+ +\S+ +(\d+)(?: +\d+){3} *$", re.
 _ARCHITECTURES = {"X86_64": "x86_64", "LINUX86": "i686", "LINUX_ARM64": "aarch64", "LINUXPPC64LE": "ppc64le"}
 
 
-def parse_hosts(slots: str, hardware: str) -> list[Node]:
-    facts = {row["HOST_NAME"]: row for row in syntax.table("lshosts", hardware, "HOST_NAME", "ncpus", "maxmem")}
-    rows = syntax.table("bhosts", slots, "HOST_NAME", "STATUS", "MAX", "NJOBS")
-    return [_node(row, facts.get(row["HOST_NAME"], {})) for row in rows]
+def parse_hosts(slots: str, hardware: str, lenient: bool = False) -> list[Node]:
+    machines = syntax.table("lshosts", hardware, "HOST_NAME", "ncpus", "maxmem", lenient=lenient)
+    facts = {row["HOST_NAME"]: row for row in machines}
+    rows = syntax.table("bhosts", slots, "HOST_NAME", "STATUS", "MAX", "NJOBS", lenient=lenient)
+    return read_each(lambda row: _node(row, facts.get(row["HOST_NAME"], {})), rows, lenient)
 
 
 def parse_gpus(listing: str) -> dict[str, tuple[Gpus, ...]]:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from jobferry.batch.answers import unreadable, whole_number
+from jobferry.batch.answers import read_each, unreadable, whole_number
 from jobferry.batch.lsf import syntax
 from jobferry.batch.tally import least
 from jobferry.model.cluster import Limits
@@ -31,11 +31,11 @@ class LsfQueue(Struct, frozen=True):
     hosts: list[str]
 
 
-def parse_queues(output: str) -> list[LsfQueue]:
+def parse_queues(output: str, lenient: bool = False) -> list[LsfQueue]:
     opening, *parts = re.split(r"^QUEUE: +(\S+)", output, flags=re.MULTILINE)
     if opening.strip() and not parts:
         raise unreadable(_COMMAND, opening)
-    return list(map(_queue, parts[::2], parts[1::2]))
+    return read_each(lambda named: _queue(*named), zip(parts[::2], parts[1::2], strict=True), lenient)
 
 
 def _queue(name: str, text: str) -> LsfQueue:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct, structs
 
-from jobferry.batch.answers import output, unreadable
+from jobferry.batch.answers import output, read_each, unreadable
 from jobferry.batch.base import Access, Command, Result, Shell
 from jobferry.batch.lsf.hosts import parse_gpus, parse_hosts
 from jobferry.batch.lsf.jobs import CLOCK_FORMAT, parse_jobs
@@ -52,8 +52,8 @@ def survey(shell: Shell, access: Access) -> Cluster:
     if "LSF" in release[1] and answers["jobs"].strip() and not _USUAL_HEADING.match(answers["jobs"]):
         # LSB_BJOBS_FORMAT in lsf.conf changes the columns for everyone.
         answers |= _ask(shell, {"jobs": [*_BJOBS, "-o", _USUAL_COLUMNS]})
-    settings = parse_queues(answers["queues"])
-    nodes = {node.name: node for node in parse_hosts(answers["slots"], answers["hardware"])}
+    settings = parse_queues(answers["queues"], access.lenient)
+    nodes = {node.name: node for node in parse_hosts(answers["slots"], answers["hardware"], access.lenient)}
     if "LSF" in release[1] and not access.whole_site:
         nodes = _with_gpus(shell, nodes)
     user = answers.get("name", "").strip()
@@ -64,13 +64,16 @@ def survey(shell: Shell, access: Access) -> Cluster:
         groups = Groups("bugroup", answers["user groups"])
         caller = _Caller({user, *answers["groups"].split()}, user, groups, Tally(job for job in jobs if job.mine))
     host_groups, tally = _host_groups(shell, answers["host groups"]), Tally(jobs)
+    queues = read_each(
+        lambda each: _queue(each, _serving(each, host_groups, nodes), tally, caller), settings, access.lenient
+    )
     max_array = re.search(r"MAX_JOB_ARRAY_SIZE = (\d{1,18})", answers.get("parameters", ""))
     return Cluster(
         name=access.name,
         system="lsf",
         flavour="lsf" if "LSF" in release[1] else "openlava",
         version=release[2],
-        queues=tuple(_queue(queue, _serving(queue, host_groups, nodes), tally, caller) for queue in settings),
+        queues=tuple(queues),
         nodes=tuple(nodes.values()),
         jobs=tuple(jobs),
         max_array=int(max_array[1]) if max_array else None,

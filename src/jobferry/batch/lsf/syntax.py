@@ -2,24 +2,26 @@
 
 import re
 
-from jobferry.batch.answers import unreadable, whole_number
+from jobferry.batch.answers import read_each, unreadable, whole_number
 
 SIZE = re.compile(r"(?<![\d.])(\d{1,18}(?:\.\d{1,18})?) ?([KMGTP])")
 GROUP_NAME_WIDTH = 12
 
 
-def table(command: str, output: str, *needed: str) -> list[dict[str, str]]:
+def table(command: str, output: str, *needed: str, lenient: bool = False) -> list[dict[str, str]]:
     """Rows by heading. Only the last column may hold spaces, or be empty."""
     heading, *lines = output.strip().splitlines() or [""]
     columns = heading.split()
     if not set(needed) <= set(columns):
         raise unreadable(command, heading)
-    rows = []
-    for line in filter(str.strip, lines):
-        rows.append(dict(zip(columns, line.split(None, len(columns) - 1), strict=False)))
-        if not rows[-1].keys() >= set(needed):
+
+    def read(line: str) -> dict[str, str]:
+        row = dict(zip(columns, line.split(None, len(columns) - 1), strict=False))
+        if not row.keys() >= set(needed):
             raise unreadable(command, line)
-    return rows
+        return row
+
+    return read_each(read, filter(str.strip, lines), lenient)
 
 
 def limit(command: str, text: str) -> int | None:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from jobferry.batch.answers import unreadable
+from jobferry.batch.answers import read_each, unreadable
 from jobferry.batch.pbs.syntax import Record, records
 from jobferry.model.cluster import Gpus, Node
 
@@ -20,8 +20,8 @@ class PbsNode(Struct, frozen=True):
     record: Record
 
 
-def parse_nodes(output: str) -> list[PbsNode]:
-    return [PbsNode(_node(record), record) for record in records("pbsnodes", output, "")]
+def parse_nodes(output: str, lenient: bool = False) -> list[PbsNode]:
+    return read_each(lambda record: PbsNode(_node(record), record), records("pbsnodes", output, ""), lenient)
 
 
 def serving(queue: Record, nodes: list[PbsNode]) -> list[Node]:

@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-from jobferry.batch.answers import output, outputs, unreadable
+from jobferry.batch.answers import output, outputs, read_each, unreadable
 from jobferry.batch.base import Access, Command, Shell
 from jobferry.batch.pbs import policy
 from jobferry.batch.pbs.jobs import Listed, count_jobs, parse_jobs, parse_table
@@ -24,6 +24,13 @@ _RESERVATION = re.compile(r"[RSM][0-9]+")
 class _Caller(Struct, frozen=True):
     user: User
     own_jobs: Tally
+
+
+class _Setting(Struct, frozen=True):
+    queue: Queue
+    enabled: bool
+    quotas: list[Quota]
+    max_array: int | None
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
@@ -73,18 +80,22 @@ def _commands(address: str | None, flavour: str, whole_site: bool) -> dict[str, 
 def _cluster(
     access: Access, server: Record, answers: dict[str, str], caller: _Caller | None, jobs: tuple[BatchJob, ...] | None
 ) -> Cluster:
-    nodes = parse_nodes(answers["nodes"])
+    nodes = parse_nodes(answers["nodes"], access.lenient)
     listed = parse_table(answers.get("table", ""))
-    settings = [
+    shown = [
         record
         for record in records("qstat -Q -f", answers["queues"], "Queue: ")
         if record.name in access.queues or _flavour(server) == "torque" or not _RESERVATION.fullmatch(record.name)
     ]
-    queues = [_queue(record, server, serving(record, nodes), listed, caller) for record in settings]
-    enabled = {record.name for record in settings if record.flag("enabled")}
-    # A queue may have a lower limit on arrays than the server's, and one size has to suit all that may be used.
-    usable = {queue.name for queue in queues if queue.name in enabled and queue.authorised is not False}
-    wanted = {server.name, *usable.intersection(access.queues or usable)}
+
+    def read(record: Record) -> _Setting:
+        queue = _queue(record, server, serving(record, nodes), listed, caller)
+        quotas = _quotas(f"queue {queue.name}", record, [queue], caller)
+        return _Setting(queue, record.flag("enabled"), quotas, record.number("max_array_size"))
+
+    settings = read_each(read, shown, access.lenient)
+    queues = [setting.queue for setting in settings]
+    enabled = {setting.queue.name for setting in settings if setting.enabled}
     return Cluster(
         name=access.name,
         system="pbs",
@@ -93,12 +104,20 @@ def _cluster(
         queues=tuple(resolve_routes(queues, enabled, {entry.node.name: entry.node for entry in nodes})),
         nodes=tuple(entry.node for entry in nodes),
         jobs=jobs,
-        quotas=_quotas(server, settings, queues, caller),
-        max_array=least(
-            server.number("max_job_array_size") or None,
-            *(record.number("max_array_size") for record in (server, *settings) if record.name in wanted),
-        ),
+        quotas=(*(quota for each in settings for quota in each.quotas), *_quotas("the server", server, queues, caller)),
+        max_array=_largest_array(server, settings, access),
     )
+
+
+def _largest_array(server: Record, settings: list[_Setting], access: Access) -> int | None:
+    """A queue may allow less than the server, and one size has to suit all that may be used."""
+    usable = (
+        setting.max_array
+        for setting in settings
+        if setting.enabled and setting.queue.authorised is not False
+        if not access.queues or setting.queue.name in access.queues
+    )
+    return least(server.number("max_array_size") or server.number("max_job_array_size"), *usable)
 
 
 def _queue(record: Record, server: Record, nodes: list[Node], listed: Listed, caller: _Caller | None) -> Queue:
@@ -143,15 +162,12 @@ def _at_own_cap(queue: Record, server: Record, caller: _Caller) -> bool:
     )
 
 
-def _quotas(server: Record, settings: list[Record], queues: list[Queue], caller: _Caller | None) -> tuple[Quota, ...]:
-    scopes = [(f"queue {queue.name}", record, [queue]) for record, queue in zip(settings, queues, strict=True)]
-    quotas = []
-    for name, record, covered in (*scopes, ("the server", server, queues)):
-        names = tuple(queue.name for queue in covered)
-        if (cap := policy.most_submitted(record)) is not None:
-            quotas.append(Quota(name, cap, sum((queue.running or 0) + (queue.queued or 0) for queue in covered), names))
-        if caller and (cap := policy.most_submitted(record, caller.user)) is not None:
-            own = caller.own_jobs
-            used = sum(own.running[queue] + own.waiting[queue] for queue in names)
-            quotas.append(Quota(f"each user on {name}", cap, used, names))
-    return tuple(quotas)
+def _quotas(scope: str, record: Record, covered: list[Queue], caller: _Caller | None) -> list[Quota]:
+    names, quotas = tuple(queue.name for queue in covered), []
+    if (cap := policy.most_submitted(record)) is not None:
+        quotas.append(Quota(scope, cap, sum((queue.running or 0) + (queue.queued or 0) for queue in covered), names))
+    if caller and (cap := policy.most_submitted(record, caller.user)) is not None:
+        own = caller.own_jobs
+        used = sum(own.running[queue] + own.waiting[queue] for queue in names)
+        quotas.append(Quota(f"each user on {scope}", cap, used, names))
+    return quotas

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from jobferry.batch.answers import count_or_none, unreadable
+from jobferry.batch.answers import count_or_none, read_each, unreadable
 from jobferry.batch.slurm import syntax
 from jobferry.model.cluster import Gpus, Node
 
@@ -12,15 +12,17 @@ _OUT_OF_SERVICE = frozenset({"DRAIN", "FAIL", "NOT_RESPONDING", "MAINT", "MAINTE
 _SPOKEN_FOR = frozenset({"RESERVED", "PLANNED", "BLOCKED"})
 
 
-def parse_nodes(output: str) -> tuple[list[Node], dict[str, list[str]]]:
+def parse_nodes(output: str, lenient: bool = False) -> tuple[list[Node], dict[str, list[str]]]:
     """The nodes, and their names by partition."""
-    nodes = []
     members: dict[str, list[str]] = {}
-    for fields in syntax.records(output, "NodeName"):
-        nodes.append(_node(fields))
+
+    def read(fields: dict[str, str]) -> Node:
+        node = _node(fields)
         for partition in syntax.names(fields.get("Partitions")):
-            members.setdefault(partition, []).append(fields["NodeName"])
-    return nodes, members
+            members.setdefault(partition, []).append(node.name)
+        return node
+
+    return read_each(read, syntax.records(output, "NodeName"), lenient), members
 
 
 def _node(fields: dict[str, str]) -> Node:

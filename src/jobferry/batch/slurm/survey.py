@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 from msgspec import Struct
 
-from jobferry.batch.answers import outputs, unreadable
+from jobferry.batch.answers import outputs, read_each, unreadable
 from jobferry.batch.base import Access, Result, Shell
 from jobferry.batch.slurm import accounts, syntax
 from jobferry.batch.slurm.accounts import Policy
@@ -117,20 +117,21 @@ def _cluster(
     mine: list[_MyJob] | None,
 ) -> Cluster:
     """`mine` is None when no one in particular asks."""
-    nodes, members = parse_nodes(node_list)
+    nodes, members = parse_nodes(node_list, access.lenient)
     by_name = {node.name: node for node in nodes}
     tally = Tally(jobs)
-    queues = []
-    for partition in partitions:
+
+    def read(partition: Partition) -> Queue:
         own_nodes = [by_name[name] for name in members.get(partition.name, ())]
         # Before 23.02, cloud nodes that are powered down are counted but not listed.
         unlisted = not own_nodes and (not nodes or syntax.number(partition.fields.get("TotalNodes")))
-        queues.append(_queue(partition, None if unlisted else own_nodes, tally, mine, partitions))
+        return _queue(partition, None if unlisted else own_nodes, tally, mine, partitions)
+
     return Cluster(
         name=access.name,
         system="slurm",
         version=config.get("SLURM_VERSION"),
-        queues=tuple(queues),
+        queues=tuple(read_each(read, partitions, access.lenient)),
         nodes=tuple(nodes),
         jobs=tuple(jobs),
         quotas=_quotas(partitions, mine, syntax.number(config.get("MaxJobCount")), len(jobs)),
