@@ -27,7 +27,10 @@ class OpenLava(StandIn):
     QUEUE = "normal"
 
     def bsub(self, call: Call) -> str:
-        pairs, _ = getopt.getopt(call.command[1:], "J:M:n:o:P:q:R:W:x")
+        try:
+            pairs, _ = getopt.getopt(call.command[1:], "J:M:n:o:P:q:R:W:x")
+        except getopt.GetoptError as error:
+            raise CommandError(255, f"bsub: invalid option -- '{error.opt}'\n") from None
         options = dict(pairs)
         if options["-q"] != self.QUEUE:
             raise CommandError(255, f"{options['-q']}: No such queue. Job not submitted.\n")

@@ -42,7 +42,7 @@ class OpenPbs(StandIn):
         number = len({job.number for job in self.jobs})
         for index in self._indices(options):
             job = Job(number, options["-N"], index, self.QUEUE, self._slots(resources))
-            job.limit_s = (walltime[0] * 60 + walltime[1]) * 60 + walltime[2]
+            job.limit_s = sum(part * 60**power for power, part in enumerate(reversed(walltime)))
             job.at_once = int(options.get(self.ARRAY_FLAG, "").partition("%")[2] or 0)
             job.script = Path(call.folder, scripts[0]).read_text()
             job.output = Path(call.folder, self._output_name(options["-o"], index))

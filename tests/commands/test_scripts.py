@@ -41,6 +41,16 @@ def test_a_slurm_array_runs_in_place_with_its_own_indices_also_after_a_retry(use
     assert len(list(user.folder.glob("logs/*"))) == 3
 
 
+@pytest.mark.parametrize(
+    ("output", "flags", "status"),
+    [("d.out", [], 2), ("%x.out", [], 2), ("%x.out", ["--name", "d{seed}"], 0), ("d-%j.out", [], 0)],
+)
+def test_the_jobs_of_a_sweep_may_not_share_an_output_file(user, slurm, output, flags, status):
+    user.write("d.sh", f"#!/bin/sh\n#SBATCH -o {output}\necho $1\n")
+    done = user("plan", "--each", "seed=1..3", *flags, "d.sh", "--", "{seed}", status=status)
+    assert ("several jobs of the sweep would write to" in done.stderr) == bool(status)
+
+
 def test_a_script_stays_beside_its_files_unless_it_names_them(user, bed, slurm):
     user.add(bed, "south")
     user.write("data", "text\n")

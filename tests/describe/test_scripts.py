@@ -12,6 +12,7 @@ from jobferry.describe.read import describe
 from jobferry.describe.sweeps import as_shown
 from jobferry.model.errors import InputError
 from jobferry.model.job import Attribute, conditions_in
+from jobferry.model.script import spelt_out
 
 
 @pytest.fixture
@@ -202,6 +203,41 @@ def test_submit_files_queue_jobs_with_their_macros(submit_file, lines, arguments
     assert ["/".join(as_shown(job).command[1:]) for job in submit_file(lines)] == arguments
 
 
+def test_like_jobs_of_a_submit_file_share_an_array_wherever_they_stand(submit_file):
+    submit_file("queue arguments from (|a|b --fast|c|d --fast|)|arguments = e|queue unused in (1, 2)")
+    found = describe([Path("job.sub")], {})
+    assert [sweep.count for sweep in found.sweeps] == [4, 2]
+    assert [job.command[1] for job in found.jobs] == list("aceebd")
+    assert any("nothing uses $(unused)" in note for note in found.notes)
+
+
+def test_a_result_with_a_slash_stands_for_its_contents(submit_file):
+    [job] = submit_file("transfer_output_files = a/o/, a/p|queue")
+    assert job.script.returns == (("a/o", "."), ("a/p", "p"))
+
+
+@pytest.mark.parametrize(
+    "lines",
+    ["#SBATCH -n 1|trap 'scontrol requeue $SLURM_JOB_ID' USR1", "#PBS -V|echo again; qrerun 1", "#BSUB -x|brequeue 0"],
+)
+def test_a_script_that_requeues_itself_is_refused(script, lines):
+    with pytest.raises(InputError, match=r"job.sh:3: a job cannot requeue itself.*--checkpoint"):
+        script(lines)
+    assert script(lines.partition("|")[0] + "|# scontrol requeue 1|echo try scontrol requeue")
+
+
+def test_lsfs_patterns_in_a_folder(script):
+    [job] = script("#BSUB -cwd /s/%U/%EJ_%I")
+    assert spelt_out(job.script.folder) == "/s/$(id -un)/${LSB_JOBID}_${LSB_JOBINDEX}"
+    with pytest.raises(InputError, match="-cwd: jobferry cannot fill in %JG"):
+        script("#BSUB -cwd %JG")
+
+
+def test_a_directive_in_a_here_document_is_pointed_out(script):
+    script("#BSUB -n 1|cat > next <<'END'|#BSUB -n 2|END|#BSUB -x")
+    assert [note.partition(": ")[0] for note in describe([Path("job.sh")], {}).notes] == ["job.sh:4"]
+
+
 def test_a_submit_file_includes_another_and_takes_arguments_from_a_sweep(submit_file, tmp_path):
     (tmp_path / "common").write_text("word = {x}\narguments = $(word)\n")
     jobs = submit_file("include : common|queue", each=("n=1,2",), command=("{n}",))
@@ -231,6 +267,7 @@ def test_jobs_of_a_submit_file_share_a_sweep_until_their_requests_differ(submit_
         ("arguments = $(YEAR)|queue", "known only where condor_submit runs"),
         ("p = a.x|arguments = $BASENAME(p,.x)|queue", "only the name of a macro"),
         ("queue in [1] (a b)", "needs a colon"),
+        ("max_materialize = 1|+S = $(s)|queue s in (1, 2)", "keeps such a limit only among"),
         ("if version > 8|endif|queue", "understands only `defined NAME`"),
         ("if true|queue", "has no `endif`"),
         ("queue a from missing.txt", "missing.txt: cannot be read"),

@@ -3,6 +3,7 @@
 import glob
 import math
 import os
+import re
 from pathlib import Path
 
 from msgspec import structs
@@ -18,6 +19,8 @@ from jobferry.model.sweep import Axis
 from jobferry.reading.text import read_text
 
 LARGEST_SCRIPT_MB = 4  # Slurm's own default limit.
+_REQUEUE = re.compile(r"(?<![\w.-])(scontrol(?= +(?:-[\w-]{1,20} +)?requeue)|qrerun(?= )|brequeue(?= ))")
+_ONLY_TEXT = re.compile(r"(?:^|\s)#|\b(?:echo|printf) [^;&|]{0,200}$")
 
 
 def system_of(text: str, path: Path, notes: list[str]) -> str | None:
@@ -39,12 +42,21 @@ def read_script(system: str, path: Path, base: Path, flags: Draft, notes: list[s
         return [name.rstrip("/") + "/" * (base / name).is_dir() for name in found]
 
     source = Source(_text_of(path), str(path), os.environ, lambda name: read_text(base / name), matches)
+    _refuse_requeueing(source)
     try:
         drafts = [_draft(reading, source, base, flags) for reading in table.script_reader(system).read(source)]
     except ValueError as error:
         raise InputError(str(error), str(path)) from None
     notes += (f"{place}: {note}" for note, place in source.notes.items())
     return drafts
+
+
+def _refuse_requeueing(source: Source) -> None:
+    """The batch system would refuse, and the script would then pass for a success with its work undone."""
+    for number, line in enumerate(source.text.split("\n"), 1):
+        if (call := _REQUEUE.search(line)) and not _ONLY_TEXT.search(line[: call.start()]):
+            advice = "use --checkpoint, with which jobferry runs it again after its time limit or a preemption"
+            raise InputError(f"a job cannot requeue itself with {call[1]}; {advice}", f"{source.path}:{number}")
 
 
 def _text_of(path: Path) -> str:

@@ -1,6 +1,8 @@
 """Where a batch script runs: beside its files where the batch commands are on this machine, else in a fresh folder."""
 
 import os
+import posixpath
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
@@ -12,9 +14,12 @@ from jobferry.dispatch.in_place import clusters_named_by
 from jobferry.dispatch.obstacles import obstacle
 from jobferry.dispatch.planning import survey_clusters
 from jobferry.dispatch.workspace import Workspace
-from jobferry.model.errors import NoPlaceError
+from jobferry.model.errors import InputError, NoPlaceError
 from jobferry.model.job import DEFAULT_RERUNS, AnyOf, Attribute, Condition, Job, Source, conditions_in
-from jobferry.model.script import Script
+from jobferry.model.script import JOB_NAME, START_FOLDER, Diversion, Script, spelt_out
+from jobferry.model.sweep import Sweep, fill
+
+_BATCH_ID = re.compile(r"\0<[^>]*(SLURM_JOB_ID|PBS_JOBID|LSB_JOBID|jf_cluster)")
 
 
 def place_scripts(workspace: Workspace, jobs: Sequence[Job], folder: Path) -> list[Job]:
@@ -79,9 +84,38 @@ def _is_text(value: str) -> bool:
     return value == value.encode(errors="replace").decode()
 
 
+def _require_own_files(sweep: Sweep) -> None:
+    """What the members of the script's own array share is the script's business."""
+    for form in sweep.job.forms:
+        if not (script := form.script) or not (form.chdir or script.submitted_in) or sweep.count == script.members:
+            continue
+        for stream in filter(None, (script.stdout, script.stderr)):
+            path = _whole_path(form, script, stream)
+            if stream.path == "/dev/null" or _BATCH_ID.search(path):
+                continue
+            arrays = sweep.numbers[: sweep.count // script.members]
+            if len({fill(path, values) for values in sweep.rows(arrays)}) < len(arrays):
+                name = spelt_out(fill(stream.path.replace(JOB_NAME, form.name), sweep.values(sweep.first)))
+                advice = "put the batch job's id in that name, as with Slurm's %j"
+                raise InputError(f"several jobs of the sweep would write to {name}; {advice}", form.origin)
+
+
+def _whole_path(job: Job, script: Script, stream: Diversion) -> str:
+    start = job.chdir or script.submitted_in or ""
+    path = posixpath.join(start, script.home, script.folder or "", stream.path.replace(START_FOLDER, start))
+    if stream.in_folder and (path.endswith("/") or os.path.isdir(path)):  # noqa: PTH112 - it may hold a slot's NUL
+        path = posixpath.join(path, stream.in_folder)
+    return path.replace(JOB_NAME, job.name)
+
+
 def tell_of_scripts(workspace: Workspace, members: Iterable[Member]) -> None:
+    """Raises InputError where the jobs of a sweep would write their output to one file."""
+    checked = set()
     for member in members:
-        job, placement = member.group.job, member.placement
+        job, placement, sweep = member.group.job, member.placement, member.group.sweep
+        if job.script and sweep.first not in checked:
+            checked.add(sweep.first)
+            _require_own_files(sweep)
         if not job.script or placement.held:
             continue
         if not placement.candidate:

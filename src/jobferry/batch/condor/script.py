@@ -1,9 +1,9 @@
-"""An HTCondor submit file. Jobs that follow each other and differ only in their texts become one array."""
+"""An HTCondor submit file. Jobs that differ only in their texts become one array."""
 
 import posixpath
 import re
-from collections.abc import Iterator
-from itertools import chain, groupby
+from collections.abc import Hashable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from jobferry.batch import scripts
@@ -45,14 +45,25 @@ class _Job(NamedTuple):
     shared: tuple[Setting, ...]
     texts: Texts
 
-    def likeness(self) -> object:
-        return self.shared, [(label, text.count(statements.CLUSTER)) for label, text in self.texts.items()]
+    def likeness(self) -> Hashable:
+        labels = tuple((label, text.count(statements.CLUSTER)) for label, text in self.texts.items())
+        return frozenset((setting.flag, setting.value) for setting in self.shared), labels
 
 
 def read(source: Source) -> list[Reading]:
-    jobs = (_job(source, settings) for settings in statements.jobs_in(source))
-    if not (readings := [_reading(source, list(alike)) for _, alike in groupby(jobs, _Job.likeness)]):
+    arrays: dict[Hashable, list[_Job]] = {}
+    for settings in statements.jobs_in(source):
+        job = _job(source, settings)
+        arrays.setdefault(job.likeness(), []).append(job)
+    if not (readings := [_reading(source, alike) for alike in arrays.values()]):
         raise InputError("queues no job", source.path)
+    count = sum(map(len, arrays.values()))
+    if readings[1:] and any((reading.script.at_once or count) < count for reading in readings):
+        raise InputError(
+            "max_materialize: jobferry keeps such a limit only among jobs with the same requests and attributes, and "
+            "as many arguments and files",
+            source.path,
+        )
     return readings
 
 
@@ -83,9 +94,10 @@ def _with_files(settings: Settings, texts: Texts) -> tuple[tuple[Setting, ...], 
         texts[f"sent as {position}"] = place if as_written else posixpath.basename(place) or "."
     remaps = dict(map(_remap, filter(str.strip, settings.take("transfer_output_remaps").strip('"').split(";"))))
     declared = _listed(settings.text("transfer_output_files"))
-    for position, name in enumerate(declared or remaps, 1):
-        texts[f"result {position}"] = name = name.rstrip("/")
-        texts[f"result as {position}"] = remaps.get(name) or (name if whole else posixpath.basename(name))
+    for position, written in enumerate(declared or remaps, 1):
+        texts[f"result {position}"] = name = written.rstrip("/")
+        # With a slash at its end, a folder stands for its contents.
+        texts[f"result as {position}"] = remaps.get(name) or (name if whole else posixpath.basename(written) or ".")
     if "transfer_output_files" in settings.left:
         settings.left["transfer_output_files"] = settings.left["transfer_output_files"]._replace(value="")
     return tuple(settings.left.values()), texts

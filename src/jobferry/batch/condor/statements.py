@@ -1,7 +1,7 @@
 """A submit file's assignments and queue statements, down to the settings of each job."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from jobferry.batch.condor import macros
 from jobferry.batch.scripts import MOST_DIRECTIVES, Setting, Source, logical_lines
@@ -21,7 +21,7 @@ _LOOP = re.compile(r"(?:^|(?<=\s))(in|from|matching)(?=[\s(\[]|$)", re.IGNORECAS
 _SLICE = re.compile(r"\[(-?[0-9]{0,9}):(-?[0-9]{0,9})(?::([1-9][0-9]{0,8})?)?\]")
 _COMMANDS_OFTEN_REFERRED_TO = re.compile(
     r"\+|my\.|request|require|rank$|executable$|arguments$|input$|output$|error$|initial_?dir$|transfer_|environment$"
-    r"|batch_name$|accounting_group|universe$|(container|docker)_image$"
+    r"|batch_name$|accounting_group|universe$|(container|docker)_image$|priority$|args$|log$"
 )
 
 Lines = Iterator[tuple[int, str]]
@@ -49,9 +49,9 @@ def jobs_in(source: Source) -> Iterator[list[Setting]]:
             if process + count * len(rows) > MOST_JOBS:
                 raise ValueError(f"is over the limit of {MOST_JOBS:,} jobs")
             expansion.charge(max(1, count * len(rows)) * sum(map(len, (*values, *values.values()))))
+        varied = _varied_commands(source, number, next(iter(rows.values()), {}), referred_to)
         for position, row in rows.items() if count else ():
-            # A loop's variable may be a command itself, as in `queue arguments from FILE`.
-            current = defined | {name: Setting(number, name, value) for name, value in row.items() if name != "item"}
+            current = defined | {name: Setting(number, name, row[name]) for name in varied}
             commands = [s for n, s in current.items() if n not in referred_to or _COMMANDS_OFTEN_REFERRED_TO.match(n)]
             for step in range(count):
                 own = {"process": process, "procid": process, "step": step, "row": position, "itemindex": position}
@@ -59,6 +59,15 @@ def jobs_in(source: Source) -> Iterator[list[Setting]]:
                 expansion.macros = values | row | ids | {name: str(figure) for name, figure in own.items()}
                 yield _expanded(source, commands, expansion)
                 process += 1
+
+
+def _varied_commands(source: Source, line: int, variables: Iterable[str], referred_to: set[str]) -> list[str]:
+    """A loop's variable may be a command itself, as in `queue arguments from FILE`."""
+    commands = [name for name in variables if _COMMANDS_OFTEN_REFERRED_TO.match(name)]
+    for name in variables:
+        if name not in (*commands, *referred_to, "item"):
+            source.note(line, f"queue: nothing uses $({name}); to vary a command of that name, set it from a variable")
+    return commands
 
 
 def _now(text: str, expansion: macros.Expansion, defined: dict[str, Setting]) -> str:

@@ -40,6 +40,7 @@ _TOPICS = {"-n": Topic.SHAPE, "-M": Topic.MEMORY, "-gpu": Topic.GPUS, "-W": Topi
 _SECTION = re.compile(r"\b(span|rusage|affinity)\[[^][]*\]")
 _RESERVED_MEMORY = re.compile(r"\bmem *= *([0-9.]+ *[A-Za-z]*)(?:/(\w+))?")
 _PER = {"task": Per.TASK, "job": Per.JOB}
+_IN_FOLDERS = {"%U": late("$(id -un)"), "%H": late("$(uname -n)")}
 _IN_NAMES = {"%J": late("${LSB_JOBID}"), "%I": late("${LSB_JOBINDEX}")}
 
 
@@ -60,7 +61,7 @@ def read(source: Source) -> list[Reading]:
         source.text,
         len(interpreter),
         variables=tuple(_variables(array)),
-        folder=_file_name(settings.take("-cwd")) or None,
+        folder=settings.parsed("-cwd", _folder, take=True) or None,
         stdin=_file_name(settings.take("-i") or settings.take("-is")) or None,
         stdout=stdout,
         stderr=None if joined else stderr,
@@ -82,7 +83,10 @@ def read(source: Source) -> list[Reading]:
 
 def _options(source: Source) -> Iterator[Setting]:
     """bsub reads to the end of the script."""
+    quoted = _here_documents(source.text)
     for number, line in scripts.directive_lines(source, MARK, None, continued=True):
+        if number in quoted:
+            source.note(number, "a directive inside a here-document counts too, as it does for bsub")
         with source.blaming(number):
             words = iter(scripts.split_words(line, escapes=False))
             for word in words:
@@ -94,6 +98,18 @@ def _options(source: Source) -> Iterator[Setting]:
                     yield Setting(number, word[:2], word[2:])
                 else:
                     yield Setting(number, word, scripts.value_for(word, words))
+
+
+def _here_documents(text: str) -> set[int]:
+    """The numbers of their lines."""
+    inside, ending = set(), None
+    for number, line in enumerate(text.split("\n"), 1):
+        if ending:
+            inside.add(number)
+            ending = None if line.strip() == ending else ending
+        elif found := re.search(r"(?<!<)<<-? ?['\"\\]?([A-Za-z_]\w*)", line):
+            ending = found[1]
+    return inside
 
 
 def _name_and_array(written: str) -> tuple[str, Array | None]:
@@ -119,6 +135,12 @@ def _variables(array: Array | None) -> Iterator[tuple[str, str]]:
 
 def _file_name(pattern: str) -> str:
     return re.sub(r"%[JI]", lambda found: _IN_NAMES[found[0]], pattern)
+
+
+def _folder(pattern: str) -> str:
+    if unknown := re.search(r"%(JG|P|G)", pattern):
+        raise ValueError(f"jobferry cannot fill in {unknown[0]}")
+    return _file_name(re.sub(r"%[UH]", lambda found: _IN_FOLDERS[found[0]], re.sub(r"%E(?=[JI])", "%", pattern)))
 
 
 def _diversion(settings: Settings, letter: str, suffix: str, folder: str) -> Diversion | None:
