@@ -53,6 +53,7 @@ def test_durations(text, expected):
 
 def test_trackable_resources():
     assert syntax.trackables("cpu=2K,mem=1.50G,gres/gpu:a100=1") == {"cpu": 2048, "mem": 1536, "gres/gpu:a100": 1}
+    assert syntax.trackables("mem=999999999P,cpu=1") == {"cpu": 1}
 
 
 def test_free_text_does_not_replace_a_field():

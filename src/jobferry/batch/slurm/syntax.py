@@ -1,5 +1,6 @@
 """How Slurm's commands are called, and how they print values."""
 
+import contextlib
 import re
 
 from jobferry.batch.answers import count_or_none
@@ -66,8 +67,12 @@ def seconds(value: str | None) -> int | None:
 
 def trackables(value: str | None) -> dict[str, int]:
     """A list such as cpu=2,mem=1G,gres/gpu=1. Memory is in megabytes."""
-    pairs = re.findall(r"(?:^|,)([\w/:.-]+)=(\d{1,18}(?:\.\d{1,18})?[KMGTP]?)(?=,|$)", value or "")
-    return {name: parse_size_mb(amount) if name == "mem" else _scaled(amount) for name, amount in pairs}
+    pairs = re.findall(r"(?:^|,)([\w/:.-]+)=([0-9]{1,15}(?:\.[0-9]{1,9})?[KMGTP]?)(?=,|$)", value or "")
+    amounts = {}
+    for name, amount in pairs:
+        with contextlib.suppress(ValueError):  # More memory than there can be is no limit.
+            amounts[name] = parse_size_mb(amount) if name == "mem" else _scaled(amount)
+    return amounts
 
 
 def _scaled(amount: str) -> int:
