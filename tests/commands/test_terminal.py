@@ -2,9 +2,13 @@
 
 import json
 import os
+import pty
 import signal
 import subprocess
 
+import pytest
+
+from testbed.daemons import until
 from tests.user import COMMANDS
 
 
@@ -48,6 +52,26 @@ def test_ctrl_c_says_what_goes_on_and_how_to_pick_it_up(user):
     said = client.communicate()[1]
     assert "The jobs go on: 1 running.\n`jobferry wait 1` follows them again" in said
     assert (client.returncode, user.states()) == (130, ["running"])
+
+
+def on_a_terminal(user, *arguments, **variables):
+    ours, theirs = pty.openpty()
+    command = [COMMANDS / "jobferry", *arguments]
+    with subprocess.Popen(command, env=user.environment | variables, stdout=theirs, stderr=theirs) as client:
+        os.close(theirs)
+        until(lambda: client.poll() is not None, "the command")
+    with open(ours, "rb", buffering=0) as screen:  # noqa: PTH123
+        return screen.read(2**16).decode()
+
+
+@pytest.mark.parametrize(
+    ("variables", "escapes"), [({"TERM": "xterm"}, True), ({"TERM": "dumb"}, False), ({"NO_COLOR": "1"}, False)]
+)
+def test_only_a_willing_terminal_gets_escapes(user, variables, escapes):
+    user("submit", "--each", "n=1,2", "--", "sleep", "{n}")
+    shown = on_a_terminal(user, "status", "--watch", **variables) + on_a_terminal(user, "wait", **variables)
+    assert "2 succeeded" in shown
+    assert ("\x1b" in shown) == escapes
 
 
 def test_a_pipe_gets_plain_lines_and_may_close_early(user):

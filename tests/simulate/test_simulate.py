@@ -133,7 +133,7 @@ def test_the_command_prints_a_table_or_json_and_draws(trace, tmp_path):
         (["--days", "0"], "days must be a number above 0"),
         (["--cpus", 1, "--cpus", 2], "2 sizes for 1 trace"),
         (["--plot", "waits.doc"], "must end in one of"),
-        (["--plot", "waits.png"], "pip install 'jobferry[plot]'"),
+        (["--plot", "waits.png"], "pip install '.[plot]'"),
     ],
 )
 def test_bad_flags_are_explained(trace, flags, complaint, monkeypatch):

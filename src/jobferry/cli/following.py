@@ -7,7 +7,7 @@ import click
 
 from jobferry.cli.client import open_client
 from jobferry.cli.completion import complete_ids
-from jobferry.cli.output import SECONDS, json_option, print_json_list, say, tell
+from jobferry.cli.output import SECONDS, is_screen, json_option, print_json_list, say, tell
 
 if TYPE_CHECKING:
     from jobferry.api.jobs import Jobs
@@ -39,7 +39,7 @@ def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) ->
     if watch:
         from jobferry.cli.watching import keep_showing
 
-        keep_showing(jobs, show, redraw=not as_json and sys.stdout.isatty())
+        keep_showing(jobs, show, redraw=not as_json and is_screen(sys.stdout))
     else:
         jobs.refresh()
         show()

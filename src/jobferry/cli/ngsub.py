@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jobferry.cli.output import progress, say, tell
+from jobferry.cli.process import use_utf8
+from jobferry.folders import state_folder
+from jobferry.journal.database import explaining_faults, journal_path
 from jobferry.model.errors import InputError, JobferryError
 
 if TYPE_CHECKING:
@@ -161,8 +164,10 @@ def _run(options: argparse.Namespace) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    use_utf8()
     try:
-        sys.exit(not _run(_parse(sys.argv[1:] if arguments is None else arguments)))
+        with explaining_faults(journal_path(state_folder())):
+            sys.exit(not _run(_parse(sys.argv[1:] if arguments is None else arguments)))
     except JobferryError as error:
         tell(f"ngsub: {error}")
         sys.exit(error.exit_status)

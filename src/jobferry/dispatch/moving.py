@@ -3,7 +3,6 @@
 The move is recorded, then the tickets are revoked, and only the jobs whose tickets the client won are sent anew.
 """
 
-import re
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -31,7 +30,6 @@ from jobferry.sites.settings import ARC
 
 # A scheduler needs a pass or two before it starts even a job that it has room for.
 SETTLING_S = 5
-_WAITS_ON_PURPOSE = re.compile(r"held|hold|depend|begin ?time|start time|suspend", re.IGNORECASE)
 
 
 class _Backlog(Struct):
@@ -76,7 +74,7 @@ def _backlogs(workspace: Workspace, submission: int) -> Iterator[_Backlog]:
     known = parcels.load_parcels(journal, submission)
     for parcel in (known[number] for number in jobs.open_tickets(journal, submission)):
         settled = parcel.stage == Stage.SUBMITTED and abs(now - (parcel.sent_at or 0)) >= SETTLING_S
-        if not settled or parcel.recalled or _WAITS_ON_PURPOSE.search(parcel.reason):
+        if not settled or parcel.recalled or parcel.waits_on_purpose:
             continue
         tickets = [ticket for ticket in tickets_of(journal, submission, parcel.id) if not parcel.moves(ticket.number)]
         if last := list(takewhile(lambda t: t.waiting == t.jobs and t.moves < MOST_MOVES, reversed(tickets))):

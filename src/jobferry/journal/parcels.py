@@ -1,5 +1,6 @@
 """Parcels, and how far each got in being handed over."""
 
+import re
 import time
 from collections.abc import Iterable
 from enum import StrEnum
@@ -7,6 +8,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from jobferry.journal.database import Journal
+
+_ON_PURPOSE = re.compile(r"held|hold|depend|begin ?time|start time|suspend", re.IGNORECASE)
 
 
 class Stage(StrEnum):
@@ -40,6 +43,10 @@ class Parcel(Struct):
     why: str = ""
     forecast_s: float | None = None
     waited_s: float | None = None
+
+    @property
+    def waits_on_purpose(self) -> bool:
+        return bool(_ON_PURPOSE.search(self.reason))
 
     def moves(self, ticket: int) -> bool:
         return self.moving_from is not None and ticket >= self.moving_from
@@ -94,8 +101,11 @@ def advance_parcel(journal: Journal, parcel: Parcel, stage: Stage) -> bool:
 
 
 def note_reason(journal: Journal, parcel: Parcel, reason: str) -> None:
+    """A wait that is not for its turn says nothing of the queue, so its forecast is not kept."""
     if reason != parcel.reason:
-        journal.db.execute("UPDATE parcel SET reason = ? WHERE id = ?", (reason, parcel.id))
+        parcel.reason = reason
+        query = "UPDATE parcel SET reason = ?, forecast_s = CASE WHEN NOT ? THEN forecast_s END WHERE id = ?"
+        journal.db.execute(query, (reason, parcel.waits_on_purpose, parcel.id))
 
 
 def note_progress(journal: Journal, parcel: Parcel, waited_s: float | None) -> None:

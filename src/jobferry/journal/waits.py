@@ -1,11 +1,15 @@
 """Jobs that wait in a queue, and the waits that earlier ones had."""
 
 import json
+import time
 
 from msgspec import Struct
 
 from jobferry.journal.database import Journal
 from jobferry.journal.jobs import Held
+from jobferry.model.units import WEEK
+
+_REMEMBERED_S = 2 * WEEK
 
 
 class OpenTicket(Struct, gc=False):
@@ -43,7 +47,8 @@ def taken_back(journal: Journal, submission: int) -> dict[tuple[int, int], list[
 
 
 def measured_waits(journal: Journal, cluster: str, queue: str, most: int) -> list[tuple[float, float]]:
-    """Pairs of the forecast and the true wait, newest last."""
+    """Pairs of the forecast and the true wait, newest last. Old ones lapse, so a queue can mend its record."""
     query = """SELECT forecast_s, waited_s FROM parcel
-               WHERE cluster = ? AND queue = ? AND waited_s NOTNULL AND forecast_s NOTNULL ORDER BY id DESC LIMIT ?"""
-    return journal.db.execute(query, (cluster, queue, most)).fetchall()[::-1]
+               WHERE cluster = ? AND queue = ? AND waited_s NOTNULL AND forecast_s NOTNULL AND sent_at > ?
+               ORDER BY id DESC LIMIT ?"""
+    return journal.db.execute(query, (cluster, queue, time.time() - _REMEMBERED_S, most)).fetchall()[::-1]

@@ -21,7 +21,9 @@ def check_plot(path: Path) -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise JobferryError("a plot needs matplotlib; install it with: pip install 'jobferry[plot]'") from None
+        raise JobferryError(
+            "a plot needs matplotlib. Install jobferry with its extra `plot`; in a checkout: pip install '.[plot]'"
+        ) from None
 
 
 def draw(outcomes: Mapping[str, Outcome], path: Path) -> None:
