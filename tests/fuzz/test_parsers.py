@@ -18,7 +18,7 @@ def test_the_samples_are_sound(name, tmp_path):
         targets()[name].read(text, tmp_path)
 
 
-@pytest.mark.parametrize("name", [name for name in targets() if ":" not in name])
+@pytest.mark.parametrize("name", targets())
 def test_damaged_text_is_read_or_refused(name, tmp_path):
     target, random = targets()[name], Random(name)
     rounds = 6 if ":" in name else 25  # Each command of a batch system is a target.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobferry.batch.base import Access
+from jobferry.batch.base import Access, Result
 from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.table import surveyor
 from tests.recordings.replay import Replay
@@ -72,3 +72,11 @@ def test_many_expressions_cannot_add_up_to_a_hang(glue_ce, write, monkeypatch):
     monkeypatch.setattr("jobferry.provider.patterns.MOST_CPU_FOR_ALL_S", 0.1)
     records = "".join(f"dn: GlueCEUniqueID=.*.*.*.*!{n}\nGlueCEInfoDataDir: /data\n" for n in range(1000))
     assert "takes too long" in glue_ce("-static", write("file", records)).complaint
+
+
+@pytest.mark.parametrize("answer", [Result(4, stderr="does not evaluate to an integer"), Result(0, "-5\n")])
+def test_a_job_limit_must_come_to_a_count(glue_ce, answer):
+    pool = Replay("condor")
+    pool.answers["condor_config_val MAX_JOBS_RUNNING"] = "Down for maintenance\n"
+    pool.answers["condor_config_val -macro $INT(MAX_JOBS_RUNNING)"] = answer
+    assert "'Down for maintenance' does not come to a count" in glue_ce("-lrms", "condor", on=pool).complaint

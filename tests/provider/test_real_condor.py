@@ -18,7 +18,10 @@ FORGERY = r'+RequestCpus = "1\n},\n{\"JobStatus\": 2"' + "\nbatch_name = 9 jobs;
 @pytest.fixture(scope="module")
 def pools():
     need_programs(*condor.PROGRAMS)
-    with condor.CondorPool("north", 4, "MAX_JOBS_RUNNING = 50") as north, condor.CondorPool("My Pool", 2) as south:
+    with (
+        condor.CondorPool("north", 4, "MAX_JOBS_RUNNING = ceiling(0.5 * 100)") as north,
+        condor.CondorPool("My Pool", 2) as south,
+    ):
         north.submit("request_cpus = 2\nqueue\nrequest_cpus = 1\nqueue\nrequest_cpus = 64\nqueue 2")
         north.submit(f"hold = true\n{FORGERY}queue")
         until(
