@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jobferry.cli.output import progress, say, tell
+from jobferry.cli.output import printable, progress, say, tell
 from jobferry.cli.process import use_utf8
 from jobferry.folders import state_folder
 from jobferry.journal.database import explaining_faults, journal_path
@@ -116,10 +116,8 @@ def _dump(workspace: "Workspace", description: "Description") -> None:
         if not (candidate := entry.member.placement.candidate):
             raise JobferryError(f"{entry.member.group.job.name}: no cluster found. {entry.member.placement.reason}")
         tell(f"For {candidate.target.label}:")
-        print(
-            user_xrsl(entry.member.form, candidate.resources, candidate.target.queue.name, candidate.environments),
-            end="",
-        )
+        text = user_xrsl(entry.member.form, candidate.resources, candidate.target.queue.name, candidate.environments)
+        print(printable(text, keep="\n\t") if sys.stdout.isatty() else text, end="")
 
 
 def _report(workspace: "Workspace", description: "Description", submitted: "Submitted", joblist: str | None) -> bool:

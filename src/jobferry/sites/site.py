@@ -1,5 +1,6 @@
 """One cluster: its shell, its batch system and its picture."""
 
+import os
 import re
 import shlex
 import threading
@@ -57,7 +58,13 @@ class Site:
         self.grace_s = settings.grace if settings.grace is not None else 0 if self.embedded else DEFAULT_GRACE_S
         spool = state_folder() / "spool" / self.name
         self.access = Access(
-            self.name, settings.account, settings.qos, settings.queues, spool=str(spool), cpus=settings.cpus
+            self.name,
+            settings.account,
+            settings.qos,
+            settings.queues,
+            spool=str(spool),
+            cpus=settings.cpus,
+            any_domain=settings.shared_files is not None,
         )
 
     @cached_property
@@ -162,7 +169,10 @@ class _AlsoRunning:
         waiting, self._waiting = self._waiting, []
         results = self._shell.run_all([*waiting, *commands])
         self.extras += results[: len(waiting)]
-        return results[len(waiting) :]
+        # Names in a picture go to the journal and to JSON, which take only UTF-8.
+        return [
+            structs.replace(r, stdout=os.fsencode(r.stdout).decode(errors="replace")) for r in results[len(waiting) :]
+        ]
 
 
 def side_by_side(items: Iterable[T], ask: Callable[[T], R]) -> list[R | ClusterError]:
