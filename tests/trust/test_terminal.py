@@ -57,6 +57,14 @@ def test_a_survey(user, tmp_path, fault):
     assert "odd\\" in shown(user, "-cluster-batch-system-bin-path", bin_path, program="glue-ce")
 
 
+def test_bytes_that_are_not_utf8(user, tmp_path):
+    bin_path = Replay("torque").install(tmp_path / "bin")
+    for answer in bin_path.glob("*.out"):
+        answer.write_bytes(answer.read_bytes().replace(b"Queue: short", b"Queue: caf\xe9"))
+    user.configure("north", system="pbs", bin_path=str(bin_path), poll_interval="1m")
+    assert "north/caf" in shown(user, "plan", "--explain", "--", "true")
+
+
 @pytest.mark.parametrize(("variable", "value"), [("NO_COLOR", "1"), ("TERM", "dumb")])
 def test_a_terminal_may_ask_for_no_escapes(monkeypatch, variable, value):
     terminal = mock.Mock(isatty=lambda: True)
