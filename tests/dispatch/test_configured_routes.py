@@ -20,3 +20,10 @@ def test_a_route_that_alone_is_chosen_is_still_matched_against_its_destinations(
 
     assert takers(cpus="8", time="1h") == takers(cpus="1", time="1m") == ["route"]
     assert takers(cpus="3", time="2h") == []
+
+
+def test_busy_queues_on_the_same_nodes_stay_in_the_picture_for_the_forecast():
+    queues = [("ours", "n1", 0), ("busy", "n1", 9), ("idle", "n1", 0), ("apart", "n2", 9)]
+    picture = Cluster("a", "slurm", queues=tuple(Queue(name, nodes=(node,), queued=n) for name, node, n in queues))
+    cluster = as_configured(picture, ClusterSettings("a", "slurm", queues=("ours",)))
+    assert {queue.name: queue.authorised for queue in cluster.queues} == {"ours": None, "busy": False}

@@ -78,6 +78,7 @@ class Draft(Struct):
     start_at: float | None = None
     notices: tuple[Notice, ...] = ()
     directives: tuple[str, ...] = ()
+    understood: int = 0
     log_folder: str | None = None
     dry_run: bool | None = None
     grid_attributes: tuple[tuple[str, str], ...] = ()
@@ -162,7 +163,15 @@ def _job(draft: Draft) -> Job:
             *_one_of(Attribute.QUEUE, draft.queues),
             *draft.requires,
         ),
-        wishes=Wishes(draft.priority, draft.start_at, draft.notices, draft.directives, draft.directed, draft.throttle),
+        wishes=Wishes(
+            draft.priority,
+            draft.start_at,
+            draft.notices,
+            draft.directives,
+            draft.directed,
+            draft.throttle,
+            draft.understood,
+        ),
         inputs=_inputs(draft),
         excludes=draft.excludes,
         outputs=_outputs(draft),

@@ -83,6 +83,7 @@ def _draft(reading: Reading, source: Source, base: Path, flags: Draft) -> Draft:
         queues=reading.queues or None,
         requires=(Condition(Attribute.SYSTEM, "=", script.system),),
         directives=directives,
+        understood=sum(bool(each.topics) and not each.lost and each.text in directives for each in reading.directives),
         directed=directed,
         retries=reading.retries,
         reruns={True: DEFAULT_RERUNS, False: 0, None: None}[script.rerunnable],

@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from jobferry.broker.matching import shape_of
 from jobferry.broker.moving import MOST_MOVES, Waiting
-from jobferry.broker.placing import Placement
+from jobferry.broker.placing import Placement, Refusals
+from jobferry.broker.rejection import Reason, Rejection
 from jobferry.dispatch.groups import Group, Member, refusals_of
 from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import Health, observed_runtime_s
@@ -90,6 +91,8 @@ class _Mover:
     def __init__(self, workspace: Workspace, submission: int, planner: Planner) -> None:
         self._workspace, self._submission, self._planner = workspace, submission, planner
         self._groups: dict[Hashable, Group] = {}
+        known = parcels.load_parcels(workspace.journal, submission).values()
+        self._proven = {f"{parcel.cluster}/{parcel.queue}" for parcel in known if parcel.stage == Stage.SUBMITTED}
         # ARC cannot be told to drop a job only if it has not started.
         self._fixed = {survey.cluster.name for survey in planner.surveys if survey.cluster.system == ARC}
 
@@ -100,6 +103,14 @@ class _Mover:
             [group] = self._planner.grouping.groups(sweep, ticket.held, observed_s)
             self._groups[key] = group
         return self._groups[key]
+
+    def _refusals(self, group: Group) -> Refusals:
+        """A job that is refused has lost its place, so unmatched directives go only where they were taken before."""
+        refusals = dict(refusals_of(group.held, self._planner.broker))
+        if any(len(form.wishes.directives) > form.wishes.understood for form in group.job.forms):
+            untried = {target.label for target in self._planner.broker.targets} - self._proven
+            refusals |= dict.fromkeys(untried, Rejection(Reason.REFUSED, "may not take its directives"))
+        return refusals
 
     def moves_from(self, backlog: _Backlog) -> Iterator[_Move]:
         """From the end, and no further than the first ticket that stays."""
@@ -124,7 +135,7 @@ class _Mover:
                 group.observed_s,
             )
             wanted = 0
-            for placement in broker.reconsider(waiting, refusals_of(group.held, broker), group.uploads, group.packs):
+            for placement in broker.reconsider(waiting, self._refusals(group), group.uploads, group.packs):
                 move, wanted = _Move(parcel, placement, []), wanted + placement.count
                 while left and left[-1][0].jobs <= wanted:
                     ticket, own_group = left.pop()

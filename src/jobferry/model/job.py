@@ -137,6 +137,7 @@ class Wishes(Struct, frozen=True, omit_defaults=True):
     directives: tuple[str, ...] = ()
     directed: tuple[Topic, ...] = ()  # The directives ask for these in full, so jobferry adds no request of its own.
     throttle: int | None = None  # The most members of its array that may run at once.
+    understood: int = 0  # How many of the directives ask only for what the broker matches.
 
 
 class Streams(Struct, frozen=True, omit_defaults=True):

@@ -115,11 +115,18 @@ def as_configured(cluster: Cluster, settings: ClusterSettings) -> Cluster:
         raise UnknownQueueError(f"has no queue '{settings.queues[0]}'{advice}")
     chosen = set(settings.queues or present)
     # A job must fit one of a route's destinations, so they stay in the picture, though none is sent there directly.
-    routed = {name for queue in cluster.queues if queue.name in chosen for name in queue.destinations}
+    relevant = {name for queue in cluster.queues if queue.name in chosen for name in queue.destinations}
+    # So do the queues whose jobs compete for the same nodes.
+    nodes = {name for queue in cluster.queues if queue.name in chosen for name in queue.nodes or ()}
+    relevant |= {
+        queue.name
+        for queue in cluster.queues
+        if (queue.queued or queue.running) and nodes.intersection(queue.nodes or ())
+    }
     queues = tuple(
         _limited(queue, settings) if queue.name in chosen else structs.replace(queue, authorised=False)
         for queue in cluster.queues
-        if queue.name in chosen or queue.name in routed
+        if queue.name in chosen or queue.name in relevant
     )
     quotas = cluster.quotas
     if settings.max_jobs is not None:
