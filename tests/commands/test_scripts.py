@@ -180,3 +180,22 @@ def test_a_submit_file_that_transfers_files_runs_each_job_in_a_folder_of_its_own
     assert (user.results(1, 2)["copy"], user.results(1, 2)["stdout"]) == ("b", "done\n")
     at_home = {"a.copy": "a", "b.copy": "b", "a.out": "done\n", "b.out": "done\n", "new-a": "", "new-b": ""}
     assert made(user, "[abcn][.eo]*") == (at_home if kind == "condor" else {})
+
+
+def test_new_files_go_home_whatever_their_times_and_unchanged_inputs_do_not(user, join):
+    join("condor")
+    home = user.write("kept", "as sent")
+    script = f"#!/bin/sh\necho edited >{home}; echo new >old; echo moved >a; touch -t 200001010000 old\n"
+    user.write("job.sh", script)
+    commands = 'should_transfer_files = YES\ntransfer_input_files = kept\ntransfer_output_remaps = "a=deep/er/a"'
+    user("run", user.write("job.sub", f"executable = job.sh\n{commands}\nqueue\n"))
+    assert [(user.folder / name).read_text() for name in ("old", "deep/er/a", "kept")] == [
+        "new\n",
+        "moved\n",
+        "edited\n",
+    ]
+
+
+def test_srun_replaces_its_own_output_file_as_it_does_under_sbatch(user, slurm):
+    user("run", user.write("job.sh", "#!/bin/sh\n#SBATCH -n 1\nsrun -o step echo one; srun -o step echo two\n"))
+    assert (user.folder / "step").read_text() == "two\n"

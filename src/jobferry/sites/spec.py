@@ -71,7 +71,7 @@ def definitions(submission: int, job: Job, resources: Resources, staged: Mapping
             f"jf_tasks={resources.task_count}",
             _function("jf_stage_in", stage_in),
             _function("jf_launch", "\n".join(_launch(submission, job, resources))),
-            _function("jf_conclude", "\n".join(_send_home(job.script))),
+            _function("jf_conclude", "\n".join(_send_home(job))),
             _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or (), count()))),
             "",
         ]
@@ -122,6 +122,8 @@ def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
         "JOBFERRY_CPUS": resources.cpus,
         "JOBFERRY_TASKS": resources.task_count,
     }
+    # It is our own --open-mode, which srun would inherit.
+    yield "unset SLURM_OPEN_MODE"
     if not job.script:
         yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
     yield f'export JOBFERRY_JOB="{submission}.$1" JOBFERRY_INDEX="$1"'
@@ -150,6 +152,8 @@ def _enter_script(job: Job, script: Script, resources: Resources) -> Iterator[st
     yield script.prelude
     if variables := [*script.variables, *job.environment]:
         yield _export(variables)
+    if script.system == "lsf" and script.folder and LATE.search(script.folder):
+        yield join(["mkdir", "-p", "--", script.folder])  # As bsub does for a -cwd with %J in it.
     for folder in filter(None, (job.chdir and script.home, script.folder)):
         yield join(["jf_enter", folder])
     if script.stdin and not job.streams.stdin:
@@ -168,10 +172,12 @@ def _home(script: Script) -> str:
     return f'"$(jf_path {join([script.submitted_in, script.home])})"' if script.submitted_in else '"$PWD"'
 
 
-def _send_home(script: Script | None) -> Iterator[str]:
-    if script and script.submitted_in:
+def _send_home(job: Job) -> Iterator[str]:
+    if (script := job.script) and script.submitted_in:
         yield script.prelude
         if script.returns_all:
+            names = ("*" if entry.name == "." else quote(entry.name) for entry in job.inputs)
+            yield _function("jf_is_input", f"case $1 in {'|'.join(['/', *names])}) ;; *) return 1 ;; esac")
             yield f"jf_return_new {_home(script)} {join(name for name, _ in script.returns)}"
         for name, target in script.returns:
             yield f"jf_return {_home(script)} {join([name, target])}"

@@ -62,7 +62,12 @@ def read(source: Source) -> list[Reading]:
         source.text,
         len(interpreter),
         prelude="" if array else f"unset {' '.join(_ARRAY_VARIABLES)} SLURM_ARRAY_TASK_STEP",
-        variables=(("SLURM_JOB_NAME", JOB_NAME), ("SLURM_SUBMIT_DIR", START_FOLDER), *_array_variables(array)),
+        variables=(
+            ("SLURM_JOB_NAME", JOB_NAME),
+            ("SLURM_SUBMIT_DIR", START_FOLDER),
+            *([("SLURM_OPEN_MODE", "a")] if append else []),
+            *_array_variables(array),
+        ),
         folder=settings.take("--chdir") or None,
         stdin=_file_name(stdin, array) if stdin else None,
         stdout=Diversion(_file_name(stdout, array), append),

@@ -25,6 +25,10 @@ class _Log(Struct):
     told: set[int] = field(default_factory=set)  # HTCondor was asked to remove these.
 
 
+def _is_number(word: str) -> bool:
+    return word.isdecimal() and len(word) < 19
+
+
 def _parse_log(output: str) -> _Log | None:
     """None for a parcel that runs on a shared file system."""
     if not output.startswith("sandboxed\n"):
@@ -33,11 +37,11 @@ def _parse_log(output: str) -> _Log | None:
     for line in output.partition("\n\n")[0].split("\n"):
         word, ticket, rest = (*line.split(" ", 2), "", "")[:3]
         log.submitted |= word == "submitted"
-        if word == "job" and ticket.isdecimal() and rest.isdecimal():
+        if word == "job" and _is_number(ticket) and _is_number(rest):
             log.jobs[int(ticket)] = int(rest)
-        elif word == "event" and ticket.isdecimal():
+        elif word == "event" and _is_number(ticket):
             log.stories[int(ticket)].add(rest)
-        elif word == "told" and ticket.isdecimal():
+        elif word == "told" and _is_number(ticket):
             log.told.add(int(ticket))
     return log
 

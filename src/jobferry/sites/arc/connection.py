@@ -19,7 +19,7 @@ CONNECTIONS = 8
 BLOCK_BYTES = 256 * 1024
 GRID_TRUST = Path("/etc/grid-security/certificates")
 _LARGEST_ANSWER_BYTES = 256 * 1024 * 1024
-_REJECTION = re.compile(r"ALERT_(\w*CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR)")
+_REJECTION = re.compile(r"ALERT_(\w{0,20}CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR)")
 
 
 class UnansweredError(ClusterError):

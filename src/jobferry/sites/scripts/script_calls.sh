@@ -48,8 +48,11 @@ jf_exec_with_functions() {
 jf_return() {
     [ -e "./$2" ] || return 0
     jf_file=$(jf_path "$1" "$3")
-    if [ -d "./$2" ]; then mkdir -p "$jf_file" && cp -RLf "./$2/." "$jf_file"; else cp -f "./$2" "$jf_file"; fi \
-        2>>"$jf_home/notes" || jf_missing "the output $2 could not be copied to $jf_file"
+    if [ -d "./$2" ]; then
+        mkdir -p "$jf_file" && cp -RLf "./$2/." "$jf_file"
+    else
+        mkdir -p "${jf_file%/*}/" && cp -f "./$2" "$jf_file"
+    fi 2>>"$jf_home/notes" || jf_missing "the output $2 could not be copied to $jf_file"
 }
 
 # FOLDER EXCEPTION...
@@ -57,7 +60,11 @@ jf_return_new() {
     jf_folder=$1
     shift
     for jf_name in * .*; do
-        if [ -L "./$jf_name" ] || [ ! -f "./$jf_name" ] || [ ! "./$jf_name" -nt "$jf_parcel/complete" ]; then continue; fi
+        if [ -L "./$jf_name" ] || [ ! -f "./$jf_name" ]; then continue; fi
+        # gunzip, tar and cp -p give a new file an old time, so that alone cannot tell.
+        if jf_is_input "$jf_name" && [ ! "./$jf_name" -nt "$jf_parcel/complete" ]; then
+            [ -n "$(find "./$jf_name" -cnewer "$jf_home/staged")" ] || continue
+        fi
         for jf_exception; do [ "$jf_name" != "$jf_exception" ] || continue 2; done
         jf_return "$jf_folder" "$jf_name" "$jf_name"
     done
