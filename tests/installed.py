@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from http.cookiejar import CookieJar
 from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,7 +51,7 @@ def try_simulate():
         run(*command, "--plot", "waits.png")
         assert Path("waits.png").read_bytes().startswith(b"\x89PNG")
     else:
-        assert "[plot]" in run(*command, "--plot", "waits.png", status=None)
+        assert "[plot]" in run(*command, "--plot", "waits.png", status=1)
 
 
 def try_dashboard():
@@ -63,9 +62,10 @@ def try_dashboard():
         ["jobferry", "dashboard", "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as server:
         try:
-            handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(CookieJar())
-            with urllib.request.build_opener(*handlers).open(json.loads(server.stdout.readline())["url"]) as page:
-                assert b"jobferry" in page.read()
+            address, _, token = json.loads(server.stdout.readline())["url"].partition("#token=")
+            request = urllib.request.Request(f"{address}live/1", headers={"Authorization": f"Bearer {token}"})
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as page:
+                assert b"echo" in page.read()
         finally:
             server.terminate()
     ran.add("dashboard")

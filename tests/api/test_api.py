@@ -1,7 +1,9 @@
 """The Python interface, as a script or a notebook uses it."""
 
 import asyncio
+import enum
 import inspect
+import os
 import subprocess
 import sys
 from datetime import timedelta
@@ -41,6 +43,7 @@ def test_pythons_own_values_describe_a_sweep(user):
         (lambda: jobferry.job("true", cpu=2), "unknown option 'cpu'; did you mean 'cpus'"),
         (lambda: jobferry.job("true", memory="lots"), "^memory: 'lots' is not a size"),
         (lambda: jobferry.job("true", each={"n": range(10**12)}), "limit"),
+        (lambda: jobferry.job("true", each={"n": "1-3"}), r"write 1\.\.3"),
         (lambda: jobferry.load("absent.toml"), "no such job file"),
         (lambda: jobferry.submit("echo hello"), r"jobferry\.job\(\)"),
         (lambda: jobferry.submit(jobferry.job("true"), policy="fastest"), "unknown policy"),
@@ -124,3 +127,45 @@ def test_a_policy_of_ones_own_places_jobs_and_no_other_stands_in_for_it(user):
     later = f"import jobferry\n{inspect.getsource(last_by_name)}\nassert jobferry.reopen(1, last_by_name).wait()"
     subprocess.run([sys.executable, "-c", later], check=True, timeout=60)
     assert [job.cluster for job in submission] == ["omega"]
+
+
+@pytest.mark.parametrize("answer", ["None", "candidates[0]", "('local', 'by name')", "(first, 'remembered')"])
+def test_a_policy_must_choose_among_what_it_was_given(answer):
+    seen = []
+
+    def policy(candidates, random):
+        seen.append(candidates[0])
+        return eval(answer, {"candidates": candidates, "first": seen[0]})
+
+    with pytest.raises(jobferry.InputError, match="one of the candidates"):
+        jobferry.submit([jobferry.job("true", time=1), jobferry.job("true", time=30)], policy)
+    assert jobferry.Client().submissions() == []
+
+
+def test_another_runs_files_are_never_taken_for_the_results(user):
+    user.write("jobferry-out/1/1/stdout", "old")
+    submission = jobferry.submit(jobferry.job("echo new"))
+    [result] = submission.results()
+    for name in ("stdout", "folder"):
+        with pytest.raises(jobferry.JobferryError, match="another run's file"):
+            getattr(result, name)
+    assert submission.fetch("elsewhere")[0].stdout == "new\n"
+
+
+def test_a_job_that_is_retried_in_the_loop_comes_again(user):
+    outcomes = []
+    for result in jobferry.submit(jobferry.job(f"cat {user.folder}/word")).results(timeout=timedelta(minutes=1)):
+        outcomes.append((result.state, result.stdout))
+        if not result.succeeded:
+            user.write("word", "mended")
+            jobferry.reopen(result.id).retry()
+    assert outcomes == [("failed", ""), ("succeeded", "mended")]
+
+
+def test_values_are_what_they_hold_not_what_they_print(user):
+    class Kind(str, enum.Enum):  # noqa: UP042
+        FAST = "fast"
+
+    user.write("data/a", "")
+    [job] = jobferry.job(["echo", Kind.FAST, *os.scandir("data")])
+    assert job.command == ("echo", "fast", "data/a")

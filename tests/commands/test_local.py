@@ -143,6 +143,7 @@ def test_a_large_input_that_changed_is_refused(user):
     os.utime(large, ns=(before.st_atime_ns, before.st_mtime_ns))
     user.configure("local")
     assert "large has changed" in user("wait", 1, status=1).stderr
+    assert user.json("status", 1)[0]["cause"] == "refused"
     assert user.starts() == []
 
 

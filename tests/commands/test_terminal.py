@@ -54,6 +54,11 @@ def test_ctrl_c_says_what_goes_on_and_how_to_pick_it_up(user):
     assert (client.returncode, user.states()) == (130, ["running"])
 
 
+def test_wait_tells_someone_who_comes_back_how_the_latest_ended(user):
+    user("run", "--", "false", status=1)
+    assert "1.1 false: failed" in user("wait", status=1).stderr
+
+
 def on_a_terminal(user, *arguments, **variables):
     ours, theirs = pty.openpty()
     command = [COMMANDS / "jobferry", *arguments]

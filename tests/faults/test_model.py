@@ -174,7 +174,7 @@ class Story:
         # One that arrives after all its jobs have ended elsewhere cannot be foreseen. It must run nothing.
         assert not [member for member in world.members("PENDING", "RUNNING") if not member.late]
         starts = len(world.executions)
-        for member in world.members("PENDING", "COMPLETED", "CANCELLED", "NODE_FAIL"):
+        for member in world.members("PENDING", "COMPLETED", "FAILED", "CANCELLED", "NODE_FAIL"):
             world.start(member)
         assert len(world.executions) == starts, "a job started after it had ended"
         everything = jobferry.Client().select(*self.ids())

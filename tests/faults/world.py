@@ -123,7 +123,7 @@ class World:
                 self.executions.append(Execution(job, int(pid), os.getpgid(int(pid))))
             for member in self.members("RUNNING"):
                 if member.process.poll() is not None:
-                    member.state = "COMPLETED"
+                    member.state = "FAILED" if member.process.returncode else "COMPLETED"
             return all(map(self._busy, self.members("RUNNING")))
 
         until(quiet, "the runners")

@@ -3,18 +3,18 @@
 Modules that talk to clusters are imported where they are needed, so that a look at the journal alone is quick.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Self
 
-from msgspec import structs
-
 from jobferry.api.connection import Connection
-from jobferry.api.records import JobStatus, Result, status_of
+from jobferry.api.records import JobStatus, Result, result_of, status_of
 from jobferry.dispatch.workspace import Selection, Workspace
-from jobferry.journal.jobs import JobRecord, numbers_by_template, submissions_to_poll
+from jobferry.journal.files import load_fetched
+from jobferry.journal.jobs import JobRecord, ended_attempts, job_pages, submissions_to_poll
 from jobferry.journal.summaries import Bunch
 from jobferry.model.errors import InputError, WaitTimeoutError
 from jobferry.model.states import FINAL_STATES, State, count_unfinished, tally
@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from jobferry.dispatch.fetching import Arrival
 
 DEFAULT_FOLDER = "jobferry-out"
+Timeout = float | timedelta | None
+
+
+def _seconds(timeout: Timeout) -> float | None:
+    return timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
 
 
 class Jobs:
@@ -79,9 +84,7 @@ class Jobs:
                 self._silent = poll(workspace, live)
         return self
 
-    def follow(
-        self, timeout: float | None = None, keep_going: bool = False, send: bool = True
-    ) -> Iterator[Counter[str]]:
+    def follow(self, timeout: Timeout = None, keep_going: bool = False, send: bool = True) -> Iterator[Counter[str]]:
         """The counts after each look, until no job can get further or `timeout` seconds have passed.
 
         With `send` it meanwhile sends held jobs and retries, and moves waiting jobs. It is safe to interrupt.
@@ -91,60 +94,62 @@ class Jobs:
         with self.connection.working() as workspace:
             if keep_going:
                 steering.keep_going(workspace, self.selections)
-            yield from waiting.follow(workspace, self.selections, timeout, send)
+            yield from waiting.follow(workspace, self.selections, _seconds(timeout), send)
 
-    def wait(self, timeout: float | None = None, keep_going: bool = False) -> bool:
+    def wait(self, timeout: Timeout = None, keep_going: bool = False) -> bool:
         """True if all succeeded. After `timeout` seconds it raises WaitTimeoutError, and the jobs go on."""
-        *_, counts = self._until_over(timeout, keep_going)
+        [counts] = deque(self._until_over(timeout, keep_going), maxlen=1)
         return counts.keys() <= {State.SUCCEEDED}
 
-    def _until_over(self, timeout: float | None, keep_going: bool) -> Iterator[Counter[str]]:
-        from time import monotonic
-
-        began, counts = monotonic(), Counter[str]()
-        for latest in self.follow(timeout, keep_going):
-            if latest != counts or not latest:
-                yield (counts := latest)
-        if timeout is not None and monotonic() - began >= timeout and count_unfinished(counts):
-            raise WaitTimeoutError(f"the time is up, and the jobs go on: {tally(counts)}")
+    def _until_over(self, timeout: Timeout, keep_going: bool) -> Iterator[Counter[str]]:
+        """It goes on if the caller has meanwhile sent jobs again."""
+        timeout_s, began, counts = _seconds(timeout), monotonic(), None
+        while counts is None or counts != self.counts():
+            left_s = None if timeout_s is None else timeout_s - (monotonic() - began)
+            for counts in self.follow(left_s, keep_going):
+                yield counts
+            if timeout_s is not None and monotonic() - began >= timeout_s and count_unfinished(now := self.counts()):
+                raise WaitTimeoutError(f"the time is up, and the jobs go on: {tally(now)}")
 
     def results(
-        self, to: "PathLike" = DEFAULT_FOLDER, timeout: float | None = None, keep_going: bool = False
+        self, to: "PathLike" = DEFAULT_FOLDER, timeout: Timeout = None, keep_going: bool = False
     ) -> Iterator[Result]:
-        """Waits as `wait` does, and gives each job once, as it ends, with its files fetched. Failed ones too."""
-        from jobferry.dispatch.fetching import write_indexes
+        """Waits as `wait` does, and gives each job as it ends, with its files fetched. Failed ones too.
 
-        given: dict[Selection, set[int]] = {selection: set() for selection in self.selections}
+        A job that you retry meanwhile is given again when it ends.
+        """
+        from jobferry.dispatch.fetching import fetch, write_indexes
+
+        given: dict[Selection, set[tuple[int, int]]] = {selection: set() for selection in self.selections}
         with self.connection.working() as workspace:
             for counts in self._until_over(timeout, keep_going):
                 for selection, old in given.items() if counts.keys() & FINAL_STATES else ():
-                    ended = numbers_by_template(workspace.journal, selection.span, FINAL_STATES).values()
-                    if new := frozenset().union(*ended) - old:
+                    if new := ended_attempts(workspace.journal, selection.span) - old:
                         old |= new
-                        yield from self._results(Selection(selection.submission, new), Path(to))
+                        ended = Selection(selection.submission, frozenset(number for number, _ in new))
+                        yield from self._results(ended, fetch(workspace, [ended], Path(to), index=False))
             write_indexes(workspace, self.selections, Path(to))
             if held := self.counts()[State.HELD]:
                 workspace.tell(f"{held} more are held; `jobferry status` says why.")
 
-    def _results(self, ended: Selection, to: Path) -> Iterator[Result]:
-        from jobferry.dispatch.fetching import fetch
-
-        arrivals = {arrival.id: arrival for arrival in fetch(self.workspace, [ended], to, index=False)}
-        for status in Jobs(self.connection, [ended]):
-            arrival = arrivals.get(status.id)
-            files = (Path(arrival.folder), arrival.problem) if arrival else (None, None)
-            yield Result(*structs.astuple(status), *files)
+    def _results(self, selection: Selection, arrivals: Iterable["Arrival"], started: bool = False) -> list[Result]:
+        workspace, by_id, results = self.workspace, {arrival.id: arrival for arrival in arrivals}, []
+        for page in job_pages(workspace.journal, selection.span):
+            fetched = load_fetched(workspace.journal, selection.submission.id, page[0].number, page[-1].number)
+            results += [
+                result_of(status_of(workspace, record), by_id.get(record.id), fetched.get(record.number, {}))
+                for record in page
+                if record.id in by_id or (record.final and not started)
+            ]
+        return results
 
     def fetch(
         self, to: "PathLike" = DEFAULT_FOLDER, only: Iterable[str] = (), everything: bool = False
     ) -> list[Result]:
         """The jobs that have started and ended by now, with their files in TO/SUBMISSION/JOB."""
-        arrivals = {arrival.id: arrival for arrival in self.arrivals(to, only, everything)}
-        return [
-            Result(*structs.astuple(status), Path(arrival.folder), arrival.problem)  # type: ignore[call-arg]
-            for status in self
-            if (arrival := arrivals.get(status.id))
-        ]
+        arrivals = list(self.arrivals(to, only, everything))
+        with self.connection.working():
+            return [result for selection in self.selections for result in self._results(selection, arrivals, True)]
 
     def arrivals(self, to: "PathLike", only: Iterable[str] = (), everything: bool = False) -> Iterator["Arrival"]:
         """As `fetch`, but a job at a time and with less about each, for millions."""
@@ -162,7 +167,7 @@ class Jobs:
             return steering.cancel(workspace, self.selections)
 
     def retry(
-        self, time: str | timedelta | None = None, memory: str | int | None = None, cancelled: bool = False
+        self, time: str | float | timedelta | None = None, memory: str | int | None = None, cancelled: bool = False
     ) -> "Jobs":
         """Sends the failed jobs again, perhaps with new limits, and returns them."""
         from jobferry.api.work import plain

@@ -1,14 +1,21 @@
 """What users are told of a job. The commands print these as JSON."""
 
+import os
+import re
 from collections.abc import Container
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.dispatch.workspace import Workspace
+from jobferry.journal.files import Fetched
 from jobferry.journal.jobs import JobRecord
 from jobferry.model.errors import JobferryError
 from jobferry.model.states import Cause, State
+
+if TYPE_CHECKING:
+    from jobferry.dispatch.fetching import Arrival
 
 _STATES, _CAUSES = {state.value: state for state in State}, {cause.value: cause for cause in Cause}
 
@@ -37,10 +44,17 @@ class JobStatus(Struct, frozen=True, gc=False):
 
 
 class Result(JobStatus, frozen=True, gc=False):
-    """A job that has ended. It has no `folder` if it never started; `problem` says why some files did not arrive."""
+    """A job that has ended. `problem` says why some of its files did not arrive where they belong."""
 
-    folder: Path | None
     problem: str | None
+    _folder: Path | None
+
+    @property
+    def folder(self) -> Path:
+        """Raises JobferryError if the job never started, or if the folder has other files under its files' names."""
+        if self._folder is None:
+            raise JobferryError(f"{self.id} has no folder of results: {self.problem or 'it never started'}")
+        return self._folder
 
     @property
     def stdout(self) -> str:
@@ -51,13 +65,34 @@ class Result(JobStatus, frozen=True, gc=False):
         return self._stream("stderr")
 
     def _stream(self, name: str) -> str:
+        if self._folder is None and not self.problem:
+            return ""
         # The first is used where the job made a file of the stream's name.
-        for path in (self.folder / f"jobferry.{name}", self.folder / name) if self.folder else ():
+        for path in (self.folder / f"jobferry.{name}", self.folder / name):
             if path.is_file():
                 return path.read_text(encoding="utf-8", errors="replace")
-        if self.problem:
-            raise JobferryError(f"the {name} of {self.id} was not fetched: {self.problem}")
+        if self.problem or not any((self.folder / stream).exists() for stream in ("stdout", "stderr")):
+            raise JobferryError(
+                f"the {name} of {self.id} was not fetched" + (f": {self.problem}" if self.problem else "")
+            )
         return ""
+
+
+def result_of(status: JobStatus, arrival: "Arrival | None", fetched: Fetched) -> Result:
+    folder, problem = (Path(arrival.folder), arrival.problem) if arrival else (None, None)
+    if arrival and (other := _in_the_way(arrival.folder, fetched)):
+        folder, problem = (
+            None,
+            f"{other} is another run's file, or was changed; move it away, or fetch to another folder",
+        )
+    return Result(*structs.astuple(status), problem, folder)  # type: ignore[call-arg]
+
+
+def _in_the_way(folder: str, fetched: Fetched) -> str | None:
+    """A file that `fetch` would not overwrite, so that the job's own lies beside it."""
+    prefix = os.fsencode(f"{folder}/")
+    wanted = (re.sub(rb"\.fetched-\d+$", b"", path) for path in fetched if path.startswith(prefix))
+    return next((os.fsdecode(path) for path in wanted if path not in fetched and os.path.lexists(path)), None)
 
 
 def detail_of(record: JobRecord) -> str:

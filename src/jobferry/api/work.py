@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     tasks: int
     memory: str | int
     gpus: str | int
-    time: str | timedelta
+    time: str | float | timedelta
     inputs: Iterable[PathLike | Mapping[str, PathLike]]
     exclude: Iterable[str]
     outputs: Iterable[PathLike]
@@ -95,8 +95,10 @@ def plain(value: object) -> object:
     """As TOML would give it."""
     if value is None or type(value) in (str, int, float, bool, bytes):
         return value
-    if isinstance(value, str | os.PathLike):
-        return str(value)
+    if isinstance(value, str):
+        return str.__str__(value)  # Its characters, whatever its class prints.
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, Real):

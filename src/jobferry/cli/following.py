@@ -53,13 +53,19 @@ def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) ->
 def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, as_json: bool) -> None:
     """Wait for jobs to end, sending held ones and moving waiting ones.
 
-    With no id, waits for all unfinished submissions. Safe to interrupt. Exits with 1 unless all succeeded.
+    With no id, waits for all unfinished submissions, or reports the latest. Safe to interrupt.
+    Exits with 1 unless all succeeded.
     """
     from jobferry.cli.watching import conclude, watch
     from jobferry.model.states import count_unfinished
 
     client = open_client()
-    jobs = client.select(*ids or (each.id for each in client.submissions() if count_unfinished(each.counts())))
+    if not ids and (known := client.submissions()):
+        ids = tuple(each.id for each in known if count_unfinished(each.counts()))
+        if not ids:
+            ids = (known[-1].id,)
+            tell(f"All jobs have ended. The latest submission is {known[-1].id}.")
+    jobs = client.select(*ids)
     watch(jobs, timeout, keep_going=keep_going)
     sys.exit(not conclude(jobs, as_json))
 

@@ -139,7 +139,10 @@ def main() -> int:
         sys.stdout.buffer.write(text.encode())
         sys.stdout.flush()
     except JobferryError as error:
-        report(error)
+        unnamed = (
+            "qstat" in str(error) and "not found" in str(error) and program == "glue-ce" and "-lrms" not in sys.argv
+        )
+        report(f"{error}. PBS is the default; name another batch system with -lrms" if unnamed else error)
         return error.exit_status
     except OSError as error:
         report(error)

@@ -114,8 +114,17 @@ def tell_what_needs_doing(workspace: Workspace, bunches: Sequence[Bunch]) -> Non
                 f"{jobs} held, because the first ones all failed. `jobferry retry {submission}` tries afresh; "
                 f"`jobferry wait --keep-going {submission}` runs the rest regardless."
             )
+        elif state == State.HELD and (advice := _advice_on_own_policy(workspace, submission)):
+            tell(f"{jobs} held; {advice}")
         elif state == State.HELD:
             tell(f"{jobs} held; {wait} will send {'it' if count == 1 else 'them'}.")
+
+
+def _advice_on_own_policy(workspace: Workspace, submission: int) -> str | None:
+    from jobferry.dispatch import own_policies
+
+    [selection] = workspace.select([str(submission)])
+    return own_policies.advice(submission) if own_policies.is_own(selection.submission.policy) else None
 
 
 def _is_paused(workspace: Workspace, submission: int) -> bool:

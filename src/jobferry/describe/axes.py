@@ -40,6 +40,10 @@ def each_axis(name: str, given: object, base: Path) -> Axis:
         items = [item.strip() for item in values.scalar(given).split(",")]
         if "" in items:
             raise ValueError(f"'{name}' has an empty value")
+        if (dashed := re.fullmatch(r"(0|[1-9][0-9]{0,8})-([1-9][0-9]{0,8})", ",".join(items))) and int(dashed[1]) < int(
+            dashed[2]
+        ):
+            raise ValueError(f"'{dashed[0]}' would be one value; for a range, write {dashed[1]}..{dashed[2]}")
         column = []
         for item in items:
             column += _expanded(item, base)

@@ -13,6 +13,7 @@ from jobferry.dispatch.groups import Member, as_new, place_group
 from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import health_of
 from jobferry.dispatch.in_place import pin_folders
+from jobferry.dispatch.own_policies import is_lacking
 from jobferry.dispatch.planning import Planner, check_names, unhonoured
 from jobferry.dispatch.scripts import place_scripts, tell_of_scripts
 from jobferry.dispatch.throttling import throttled
@@ -138,10 +139,10 @@ def submit(workspace: Workspace, description: Description, in_order: bool = Fals
 
 
 def send_held(workspace: Workspace, submission: Submission) -> None:
-    """Does nothing while another process is at it, or while the submission is paused."""
+    """Does nothing while another process is at it, while the submission is paused, or without its policy."""
     journal = workspace.journal
     with journal.handing_over(submission.id, wait=False) as granted:
-        if not granted or (health := health_of(workspace, submission.id)).paused:
+        if not granted or is_lacking(submission.policy) or (health := health_of(workspace, submission.id)).paused:
             return
         if held := load_held(journal, submission.id):
             handover = Handover(workspace, submission, Planner.resuming(workspace, submission, held), health)

@@ -90,11 +90,8 @@ class _Steering:
             if recall_misplaced(workspace, submission.id, health):
                 poll(workspace, [submission.id], ask_schedulers=False)
             counts = workspace.counts([selection])
-            if health.paused:
+            if health.paused or (counts[State.HELD] and own_policies.is_lacking(submission.policy)):
                 stalled += counts[State.HELD]
-            elif counts[State.HELD] and own_policies.is_lacking(submission.policy):
-                stalled += counts[State.HELD]
-                workspace.tell(f"Submission {submission.id}: {own_policies.LACKING}")
             else:
                 if counts[State.HELD] and sending_due():
                     send_held(workspace, submission)

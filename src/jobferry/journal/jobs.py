@@ -253,6 +253,12 @@ def numbers_by_template(journal: Journal, span: Span, states: Collection[State])
     return {template: json.loads(numbers) for template, numbers in journal.db.execute(query, tuple(states))}
 
 
+def ended_attempts(journal: Journal, span: Span) -> set[tuple[int, int]]:
+    """Each job that has ended, with the number of its attempt."""
+    query = f"SELECT number, attempt FROM job WHERE {span.sql} AND NOT live AND state != 'held'"
+    return set(journal.db.execute(query))
+
+
 def mark_fetched(journal: Journal, records: Iterable[JobRecord]) -> None:
     """Unless the job has had another attempt since it was loaded."""
     journal.db.executemany(

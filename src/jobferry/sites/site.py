@@ -185,22 +185,22 @@ class _AlsoRunning:
 def side_by_side(items: Iterable[T], ask: Callable[[T], R]) -> list[R | ClusterError]:
     """Ask for all at once. The threads are daemons, so that Ctrl-C need not wait for a silent cluster."""
     listed = list(items)
-    answers: dict[int, R | Exception] = {}
+    answers: dict[int, R | ClusterError] = {}
+    faults: list[Exception] = []
 
     def run(index: int) -> None:
         try:
             answers[index] = ask(listed[index])
-        except Exception as error:
+        except ClusterError as error:
             answers[index] = error
+        except Exception as error:
+            faults.append(error)
 
     threads = [threading.Thread(target=run, args=(index,), daemon=True) for index in range(len(listed))]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    results: list[R | ClusterError] = []
-    for _, answer in sorted(answers.items()):
-        if isinstance(answer, Exception) and not isinstance(answer, ClusterError):
-            raise answer
-        results.append(answer)
-    return results
+    if faults:
+        raise faults[0]
+    return [answers[index] for index in range(len(listed))]

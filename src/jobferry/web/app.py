@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
+from jobferry.dispatch.own_policies import is_own
 from jobferry.model.errors import InputError
 from jobferry.model.states import Cause, State, count_unfinished
 from jobferry.model.units import format_megabytes
@@ -44,6 +45,7 @@ def _templates() -> jinja2.Environment:
         wording.as_on_a_terminal,
     )
     templates.filters |= {show.__name__: show for show in (*shown_by, format_megabytes, count_unfinished)}
+    templates.tests["own_policy"] = is_own
     templates.globals |= {"STATES": _STATES, "CAUSES": tuple(Cause)}
     return templates
 
