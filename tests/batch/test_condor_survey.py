@@ -73,6 +73,11 @@ def test_whatever_a_user_sets_a_job_is_one_job():
     assert parse_jobs(first + second, "pool", "alice") == [BatchJob("pool", True), BatchJob("pool", False)]
 
 
+def test_a_jobs_gpus_and_memory():
+    [job] = parse_jobs('[\n{"JobStatus": 1, "RequestGPUs": 2, "RequestMemory": 4096}\n]\n', "pool", "alice")
+    assert (job.gpus, job.memory_mb) == (2, 4096)
+
+
 def slot(state, cpus, *more):
     return "\n".join(('Machine = "m"', f'State = "{state}"', f"Cpus = {cpus}", *more)) + "\n\n"
 

@@ -95,6 +95,13 @@ def test_cut_group_names_are_asked_for_again_only_if_two_are_alike():
     assert queues(lsf)["atlas"].nodes == ("wn02",)
 
 
+def test_a_users_slots_are_a_cap():
+    lsf = Replay("openlava")
+    [cap] = survey(lsf, ME).caps
+    used = sum(job.cpus for job in survey(lsf, ME).jobs if job.mine and job.running and job.queue in cap.queues)
+    assert (cap.resource, cap.limit, cap.used, survey(lsf, SITE).caps) == ("cpus", 5, used, ())
+
+
 def test_an_empty_list_is_not_a_failure():
     lsf = Replay("openlava")
     lsf.answers[NARROW], lsf.answers[WIDE] = lsf.files["empty_bjobs_u_all_w.txt"], lsf.files["empty_bjobs_a.txt"]

@@ -7,7 +7,7 @@ from jobferry.batch.base import Access, Result
 from jobferry.batch.pbs.jobs import parse_jobs, parse_table
 from jobferry.batch.pbs.nodes import parse_nodes
 from jobferry.batch.pbs.survey import survey
-from jobferry.model.cluster import BatchJob, Gpus, Quota
+from jobferry.model.cluster import BatchJob, Cap, Gpus, Quota
 from jobferry.model.errors import ClusterError
 from tests.prerequisites import corpus_files
 from tests.recordings.replay import Replay
@@ -105,6 +105,27 @@ def test_pbs_pros_limits_by_entity():
     assert Quota("each user on queue atlas", 7, 5, ("atlas",)) in survey(pbs, ME).quotas
     assert queues(pbs, SITE)["atlas"].free_cpus == 3
     assert all("atlas" not in quota.queues for quota in survey(pbs, SITE).quotas)
+
+
+@pytest.mark.parametrize(
+    ("line", "resource", "limit"),
+    [
+        ("max_user_run = 3", "jobs", 3),
+        ("max_run = [u:PBS_GENERIC=3],[u:alice=4]", "jobs", 4),
+        ("max_run_res.ncpus = [u:PBS_GENERIC=16]", "cpus", 16),
+    ],
+)
+def test_caps_on_what_the_user_has_running(line, resource, limit):
+    pbs = with_settings("atlas", line)
+    assert Cap(resource, limit, 2, ("atlas",)) in survey(pbs, ME).caps
+    assert not survey(pbs, SITE).caps
+
+
+@pytest.mark.parametrize("asked", ["ncpus = 4,ngpus = 2,mem = 2gb", "nodes = 2:ppn=2:gpus=1,pmem = 512mb"])
+def test_a_jobs_gpus_and_memory(asked):
+    lines = "".join(f"    Resource_List.{line}\n" for line in asked.split(","))
+    [job] = parse_jobs(f"Job Id: 1.s\n    job_state = Q\n    queue = q\n{lines}", "alice")
+    assert (job.cpus, job.gpus, job.memory_mb) == (4, 2, 2048)
 
 
 @BOTH

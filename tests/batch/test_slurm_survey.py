@@ -5,9 +5,10 @@ import pytest
 
 from jobferry.batch.base import Access, Result
 from jobferry.batch.slurm import accounts, syntax
+from jobferry.batch.slurm.jobs import COLUMNS
 from jobferry.batch.slurm.nodes import count_gpus, parse_nodes
 from jobferry.batch.slurm.survey import survey
-from jobferry.model.cluster import BatchJob, Cluster, Gpus, Quota
+from jobferry.model.cluster import BatchJob, Cap, Cluster, Gpus, Quota
 from jobferry.model.errors import ClusterError
 from tests.prerequisites import corpus_files
 from tests.recordings.replay import Replay
@@ -16,7 +17,8 @@ SITE = Access("site", whole_site=True)
 ME = Access("site")
 CONFIG, PARTITIONS, NODES = "scontrol show config", "scontrol -a -o show partition", "scontrol -a -o -d show node"
 SITE_JOBS = "squeue -a -h -r -o %P|%t|%C|%l|%M"
-JOBS = "SLURM_TIME_FORMAT=%s squeue -a -h -r -S -p,i -o %P|%t|%C|%l|%M|%u|%a|%q|%F|%S|%r"
+JOBS = "SLURM_TIME_FORMAT=%s squeue -a -h -r -S -p,i -O " + ",".join(f"{column}:|" for column in COLUMNS)
+PLAIN = "1|1|cpu=1,node=1|N/A|N/A|N/A"
 ASSOCIATIONS, QOS, PARENTS = (" ".join(command) for command in accounts.COMMANDS)
 
 
@@ -28,10 +30,10 @@ def slurm(partition="", version="22.05.8", enforced="none"):
         PARTITIONS: f"PartitionName=main {partition} MaxTime=01:00:00 State=UP TotalCPUs=8\n",
         NODES: "NodeName=n1 CPUAlloc=2 CPUTot=8 State=MIXED Partitions=main\n",
         SITE_JOBS: "main|R|2|1:00:00|1:05\nmain,other|PD|1|UNLIMITED|0:00\nmain|RH|1|5:00|0:00\n",
-        JOBS: "main|R|2|1:00:00|1:05|alice|sub|normal|7|935|None\n"
-        "main|PD|1|5:00|0:00|bob|top|normal|8|N/A|JobHeldUser\n",
+        JOBS: f"main|R|2|1:00:00|1:05|alice|7|935|{PLAIN}|sub|normal|None\n"
+        f"main|PD|1|5:00|0:00|bob|8|N/A|{PLAIN}|top|normal|JobHeldUser\n",
         "date +%s": "1000\n",
-        ASSOCIATIONS: "c|sub|sub||normal|||||\n",
+        ASSOCIATIONS: "c|sub|sub||normal|||||||\n",
         QOS: "normal|||||||\ntight|1|3|00:10:00|cpu=4|||\n",
         PARENTS: "c|sub|top\nc|top|root\n",
     }
@@ -101,12 +103,13 @@ def test_jobs():
         ("900", "Resources", None, False),
         ("31537000", "Resources", None, False),
         ("1600", "PartitionTimeLimit", None, True),
-        ("1600", "QOSMaxJobsPerUserLimit", None, True),
+        ("1600", "QOSMaxJobsPerUserLimit", None, False),
+        ("1600", "QOSMaxWallDurationPerJobLimit", None, True),
     ],
 )
 def test_slurms_estimate_is_taken_only_for_a_job_that_awaits_its_turn(start, reason, starts_in_s, held):
     cluster = slurm()
-    cluster.answers[JOBS] = f"main|PD|1|5:00|0:00|alice|sub|normal|9|{start}|{reason}\n"
+    cluster.answers[JOBS] = f"main|PD|1|5:00|0:00|alice|9|{start}|{PLAIN}|sub|normal|{reason}\n"
     assert survey(cluster, ME).jobs == (BatchJob("main", False, 1, 300, None, True, held, "9", starts_in_s),)
 
 
@@ -141,6 +144,34 @@ def test_a_partitions_qos_binds_everyone_but_its_caps_are_personal():
     assert (mine.limits.max_walltime_s, mine.limits.max_cpus, mine.free_cpus, everyones.free_cpus) == (600, 4, 0, 6)
     assert Quota("QOS tight", 3, 1, ("main",)) in survey(cluster, ME).quotas
     assert survey(cluster, SITE).quotas == (Quota("the cluster", 99, 3, ("main",)),)
+
+
+@pytest.mark.parametrize(
+    ("asked", "gpus"),
+    [
+        ("2|2|cpu=2,mem=3G,gres/gpu=6,gres/gpu:a100=6|N/A|gres/gpu:a100:3|N/A", 6),
+        ("2|2|cpu=2,mem=3G|N/A|gpu:3|N/A", 6),
+        ("2|2|cpu=2,mem=3G|N/A|gres:gpu,gres:nsight:4|N/A", 2),
+        ("2|2|cpu=2,mem=3G|N/A|gres:gpu:2080ti|N/A", 2),
+        ("2|2|cpu=2,mem=3G|gres/gpu:1g.5gb:3|N/A|N/A", 3),
+        ("2|4|cpu=4,mem=3G|N/A|N/A|cpu=1,gres/gpu:a100=2", 8),
+        ("2|2|cpu=2,mem=3G|N/A|gres/gpumem:9|N/A", 0),
+    ],
+)
+def test_a_jobs_gpus_and_its_memory_where_slurm_counts_that(asked, gpus):
+    cluster = slurm()
+    cluster.answers[JOBS] = f"main|PD|2|5:00|0:00|bob|9|N/A|{asked}|top|normal|Resources\n"
+    assert [(job.gpus, job.memory_mb) for job in survey(cluster, ME).jobs] == [(gpus, 0)]
+    cluster.answers[CONFIG] += "SelectTypeParameters = CR_CORE_MEMORY\n"
+    assert [(job.gpus, job.memory_mb) for job in survey(cluster, ME).jobs] == [(gpus, 3072)]
+
+
+def test_caps_on_what_the_user_has_running():
+    cluster = slurm(enforced="associations,limits")
+    cluster.answers[ASSOCIATIONS] = "c|sub|sub||normal||5|||||cpu=7\n"
+    cluster.edit(QOS, "normal|||||||", "normal||||||gres/gpu=2|")
+    caps = {Cap(*facts, ("main",)) for facts in (("jobs", 5, 1), ("cpus", 7, 2), ("gpus", 2, 0))}
+    assert (set(survey(cluster, ME).caps), queue(cluster).free_cpus, survey(cluster, SITE).caps) == (caps, 5, ())
 
 
 def test_the_site_needs_four_commands():

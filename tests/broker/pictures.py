@@ -8,7 +8,7 @@ from jobferry.broker.policies import policy_named
 from jobferry.describe.draft import Draft, finish
 from jobferry.describe.read import describe
 from jobferry.describe.xrsl.jobs import read_xrsl
-from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
+from jobferry.model.cluster import BatchJob, Cluster, Gpus, Limits, Node, Queue
 
 
 def cluster(name="a", nodes=(), **facts):
@@ -36,12 +36,12 @@ def places(chooser, count, wanted=None):
     return [placement.candidate and placement.candidate.target.cluster.name for placement in placements]
 
 
-def running(cpus, limit_s, elapsed_s=0):
-    return BatchJob("q", True, cpus, limit_s, elapsed_s)
+def running(cpus, limit_s, elapsed_s=0, **facts):
+    return BatchJob("q", True, cpus, limit_s, elapsed_s, **facts)
 
 
-def waiting(cpus, limit_s, held=False):
-    return BatchJob("q", False, cpus, limit_s, held=held)
+def waiting(cpus, limit_s, **facts):
+    return BatchJob("q", False, cpus, limit_s, **facts)
 
 
 def listed(name, cpus, *jobs, **facts):
@@ -49,3 +49,15 @@ def listed(name, cpus, *jobs, **facts):
     started = [each.cpus for each in jobs if each.running]
     counts = {"free_cpus": cpus - sum(started), "running": len(started), "queued": len(jobs) - len(started)}
     return cluster(name, cpus=cpus, jobs=jobs, **counts, **facts)
+
+
+def machine(name, *jobs, cpus=64, gpus=2, memory_mb=256_000, **facts):
+    """The same, with one node."""
+    sizes = {"cpus": cpus, "gpus": gpus, "memory_mb": memory_mb}
+    free = {key: size - sum(getattr(each, key) for each in jobs if each.running) for key, size in sizes.items()}
+    node = sizes | {
+        "free_cpus": free["cpus"],
+        "free_memory_mb": free["memory_mb"],
+        "gpus": (Gpus(None, gpus, free["gpus"]),),
+    }
+    return listed(name, cpus, *jobs, nodes=[node], **facts)

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from jobferry.broker.correction import SeenWait
 from jobferry.broker.moving import Waiting
-from jobferry.model.cluster import BatchJob, Cluster, Gpus, Node, Queue
+from jobferry.model.cluster import BatchJob, Cap, Cluster, Gpus, Node, Queue
 from jobferry.model.job import Job
-from tests.broker.pictures import broker, cluster, job, listed, places, running, waiting
+from tests.broker.pictures import broker, cluster, job, listed, machine, places, running, waiting
 
 HOUR = 3600
 
@@ -58,6 +58,75 @@ def test_free_cpus_are_no_use_without_the_gpu_or_on_separate_nodes():
     assert placed(scattered, wanted=job(cpus="2")).expected_wait_s == 800
 
 
+@pytest.mark.parametrize(
+    ("takes", "flags", "depth"),
+    [
+        ({"gpus": 1}, {"gpus": "1"}, 40),
+        ({"gpus": 1}, {"gpus": "1"}, 4000),
+        ({"memory_mb": 120_000}, {"memory": "100G"}, 100),
+    ],
+)
+def test_a_backlog_for_gpus_or_memory_holds_up_only_the_jobs_that_need_them(takes, flags, depth):
+    north = machine("north", *[running(1, 1000, **takes)] * 2, *[waiting(1, 1000, **takes)] * depth)
+    south = machine("south", *[running(1, 2000, **takes)] * 2)
+    wanted = job(time="1h", **flags)
+    assert placed(north, wanted=wanted).expected_wait_s == 800 + depth / 2 * 650
+    assert placed(north, south, wanted=wanted).candidate.target.label == "south/q"
+    assert placed(north, wanted=job(time="1h", memory="1G")).expected_wait_s == 0
+
+
+def test_a_gpu_job_waits_for_its_gpu_and_its_cpus_and_no_more():
+    holders = [running(1, 1000, gpus=1)] * 2
+    assert placed(machine("a", *holders, running(62, 9000)), wanted=job(gpus="1")).expected_wait_s == 800
+    assert placed(machine("a", *holders, running(62, 9000)), wanted=job(gpus="1", cpus="3")).expected_wait_s == 7200
+
+
+def test_gpu_jobs_that_were_placed_hold_up_only_each_other():
+    chooser, wanted = broker(machine("a"), policy="soonest"), job(gpus="1", time="1000s")
+    [sweep] = chooser.place_many(wanted, 10)
+    assert [chooser.place(each).expected_wait_s for each in (job(cpus="8"), wanted)] == [0, 5 * 650]
+    chooser.release(sweep)
+    assert chooser.verdicts(wanted)[0].expected_wait_s == 0
+
+
+@pytest.mark.parametrize(("resource", "limit", "share"), [("jobs", 4, 40), ("cpus", 8, 40), ("jobs", 0, 0)])
+def test_a_sweep_is_divided_by_what_the_user_may_run(resource, limit, share):
+    queues = tuple(Queue(name, cpus=256, free_cpus=256) for name in ("q", "other"))
+    north = Cluster("north", "slurm", queues=queues, jobs=(), caps=(Cap(resource, limit, 0, ("q", "other")),))
+    placements = broker(north, listed("south", 64), policy="soonest").place_many(job(cpus="2", time="30m"), 360)
+    assert sum(each.count for each in placements if each.candidate.target.cluster is north) == share
+
+
+def test_under_a_cap_a_job_waits_for_the_users_own():
+    own = [running(1, 1000, mine=True)] * 2 + [waiting(1, 1000, mine=True)] * 6
+    assert placed(listed("a", 64, *own, caps=(Cap("jobs", 2, 2, ("q",)),))).expected_wait_s == 800 + 3 * 650
+
+
+@pytest.mark.parametrize(
+    ("limit_s", "busy_s", "flags", "runtime_s", "chosen"),
+    [
+        (600, 24 * HOUR, {}, None, "long"),
+        (600, 1000, {"time": "5m"}, None, "short"),
+        (600, 1000, {}, 100, "short"),
+        (600, 1000, {}, 500, "long"),
+        (HOUR, HOUR, {}, None, "long"),
+        (HOUR, 24 * HOUR, {}, None, "short"),
+        (48 * HOUR, 1, {}, None, "long"),
+        (48 * HOUR, 600, {}, None, "short"),
+    ],
+)
+def test_a_job_that_asks_for_no_time_shuns_a_short_limit(limit_s, busy_s, flags, runtime_s, chosen):
+    short = listed("short", 8, default_walltime_s=limit_s, max_walltime_s=1000 * HOUR)
+    long = listed("long", 8, running(8, busy_s), max_walltime_s=168 * HOUR)
+    assert division(broker(short, long, policy="soonest").place_many(job(**flags), 1, runtime_s=runtime_s)) == {
+        chosen: 1
+    }
+
+
+def test_a_short_limit_is_better_than_no_queue():
+    assert placed(listed("debug", 8, max_walltime_s=600), wanted=job()).expected_wait_s == 0
+
+
 def test_queues_on_the_same_nodes_share_their_backlog_and_what_is_placed():
     queues = tuple(Queue(name, cpus=8, free_cpus=0, nodes=("n",)) for name in ("q", "other"))
     jobs = (running(8, 1000), waiting(8, 1000))
@@ -88,6 +157,7 @@ def test_seen_waits_correct_the_forecast():
     idle, busy = listed("idle", 8), listed("busy", 8, running(8, 1000))
     assert placed(idle, busy, waits={"idle/q": [SeenWait(0, HOUR)] * 2}).candidate.target.label == "busy/q"
     assert placed(idle, waits={"idle/q": [SeenWait(0, 2), SeenWait(0, HOUR), SeenWait(0, 2)]}).expected_wait_s == 2
+    assert placed(idle, waits={"idle/q": [SeenWait(0, 24 * HOUR)]}).expected_wait_s == 0
     slow = placed(busy, waits={"busy/q": [SeenWait(100, 400)] * 2})
     assert (slow.forecast_s, slow.expected_wait_s, slow.basis) == (800, 1600, "the job list and 2 earlier waits")
 
@@ -135,9 +205,14 @@ def test_every_policy_and_every_verdict_tells_the_wait():
 
 _COUNT = st.none() | st.integers(0, 20) | st.just(10**9)
 _TIME = st.none() | st.integers(0, 10**8)
-_JOBS = st.builds(BatchJob, st.just("q"), st.booleans(), st.integers(0, 30), _TIME, _TIME, st.booleans())
+_FEW = st.integers(0, 30)
+_JOBS = st.builds(BatchJob, st.just("q"), st.booleans(), _FEW, _TIME, _TIME, st.booleans(), gpus=_FEW, memory_mb=_FEW)
+_CAPS = st.builds(Cap, st.sampled_from(["jobs", "cpus", "gpus"]), _FEW, _FEW, st.just(("q",)))
+_GPUS = st.tuples(st.builds(Gpus, st.none(), _FEW, _FEW))
+_NODES = st.fixed_dictionaries({"free_cpus": _FEW, "memory_mb": _COUNT, "free_memory_mb": _COUNT, "gpus": _GPUS})
+_MORE = {"caps": st.lists(_CAPS, max_size=2).map(tuple), "nodes": st.lists(_NODES, max_size=2)}
 _COUNTS = dict.fromkeys(("cpus", "free_cpus", "queued", "running", "max_running"), _COUNT)
-_PICTURES = st.fixed_dictionaries({**_COUNTS, "jobs": st.none() | st.lists(_JOBS, max_size=6).map(tuple)})
+_PICTURES = st.fixed_dictionaries({**_COUNTS, **_MORE, "jobs": st.none() | st.lists(_JOBS, max_size=6).map(tuple)})
 
 
 @given(_PICTURES, _PICTURES, st.sampled_from([1, 7, 100_000]))

@@ -5,7 +5,7 @@ from msgspec import structs
 
 from jobferry.broker.moving import MOST_MOVES, Waiting
 from jobferry.model.cluster import BatchJob
-from tests.broker.pictures import broker, cluster, job, listed, running, waiting
+from tests.broker.pictures import broker, cluster, job, listed, machine, running, waiting
 
 MINE = BatchJob("q", False, 8, 1000, mine=True, batch_id="7")
 ONE = Waiting(job(cpus="8", time="1000s"), 1, "here/q", "f" * 16, "7[].server", False, 0, 0, 0, None)
@@ -43,6 +43,35 @@ def test_a_job_whose_turn_never_comes_gives_up():
     clusters = listed("here", 8, MINE), listed("there", 8)
     assert not moved(*clusters, waited_s=30)
     assert moved(*clusters, waited_s=900)
+
+
+@pytest.mark.parametrize("starts_in_s", [None, 300])
+def test_a_long_wait_is_not_given_up_just_before_its_end(starts_in_s):
+    mine, there = structs.replace(MINE, starts_in_s=starts_in_s), listed("there", 8, running(8, 7 * 3600))
+    assert not moved(listed("here", 8, running(8, 300), mine), there, waited_s=2 * 86400)
+
+
+def test_no_start_is_counted_on_behind_another_job_or_one_that_is_past_its_limit():
+    there = listed("there", 8, running(8, 3600))
+    assert moved(listed("here", 8, running(8, 300), waiting(8, 60), MINE), there, waited_s=2 * 86400)
+    assert moved(listed("here", 8, running(8, 300, elapsed_s=900), MINE), there, waited_s=2 * 86400)
+
+
+def test_slurms_estimate_serves_where_the_list_shows_no_reason_to_wait():
+    assert moved(listed("here", 8, structs.replace(MINE, starts_in_s=9000)), listed("there", 8))
+
+
+def test_a_job_leaves_a_backlog_for_gpus():
+    jobs = *[running(1, 1000, gpus=1)] * 2, *[waiting(1, 1000, gpus=1)] * 4, structs.replace(MINE, cpus=1, gpus=1)
+    assert moved(machine("here", *jobs), machine("there"), job=job(gpus="1", time="1000s")) == {"there": 1}
+
+
+@pytest.mark.parametrize(
+    ("there_s", "flags", "goes"), [(7200, {}, False), (86400, {}, True), (7200, {"time": "1h"}, True)]
+)
+def test_a_job_that_asks_for_no_time_never_moves_to_a_shorter_limit(there_s, flags, goes):
+    here = listed("here", 8, running(8, 9000), MINE, max_walltime_s=86400)
+    assert bool(moved(here, listed("there", 8, default_walltime_s=there_s), job=job(**flags))) is goes
 
 
 def test_slurms_estimate_serves_where_others_jobs_are_hidden():

@@ -83,6 +83,10 @@ def test_waits_that_were_seen_correct_the_forecast(user):
         [(forecast_s, waited_s)] = db.execute("SELECT forecast_s, waited_s FROM parcel")
         assert (forecast_s, waited_s is not None) == (0, True)
         db.execute("UPDATE parcel SET waited_s = 600")
+    assert user.json("plan", "--", "true")[0]["expected_wait_s"] == 0
+    user("run", "--", "true")
+    with closing(sqlite3.connect(user.home / "journal.sqlite")) as db, db:
+        db.execute("UPDATE parcel SET waited_s = 600")
     assert user.json("plan", "--", "true")[0]["expected_wait_s"] == 600
     with closing(sqlite3.connect(user.home / "journal.sqlite")) as db, db:
         db.execute("UPDATE parcel SET sent_at = sent_at - 15 * 86400")

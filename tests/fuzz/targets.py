@@ -36,7 +36,7 @@ from jobferry.sites.arc import launcher, replies
 from jobferry.sites.settings import load_settings
 from jobferry.sites.traces import parse_traces
 from tests.prerequisites import CORPUS
-from tests.recordings.replay import Replay
+from tests.recordings.replay import Replay, marked
 
 SAMPLES = Path(__file__).with_name("samples")
 ARC = Path(__file__).parents[1] / "recordings" / "arc-6.17"
@@ -144,14 +144,22 @@ def recording(flavour):
     cluster = Replay()
     cluster.answers["date +%s"] = "1800000000\n"
     cluster.answers |= zip(commands, sample("slurm.txt").split("====\n"), strict=False)
+    cluster.edit(commands[0], "PrivateData", "SelectTypeParameters = CR_CORE_MEMORY\nPrivateData")
+    cluster.edit(commands[4], "cpu=8|", "cpu=8|6|cpu=12")
     return cluster
 
 
-def _squeue(layout):
+# The sample has the columns that have a letter.
+_LETTERS = {"Partition": "%P", "StateCompact": "%t", "NumCPUs": "%C", "TimeLimit": "%l", "TimeUsed": "%M"}
+_LETTERS |= {"UserName": "%u", "Account": "%a", "QOS": "%q", "ArrayJobID": "%F", "StartTime": "%S", "Reason": "%r"}
+_SIZES = {"NumNodes": "1", "tres-alloc": "cpu=2,mem=1000M,node=1", "tres-per-node": "gres:gpu:a100:1"}
+
+
+def _squeue(columns):
     """The sample's first line names its columns."""
     header, *rows = (line.split("|") for line in recording("slurm").result("squeue").stdout.splitlines())
-    jobs = (dict(zip(header, row, strict=True)) for row in rows)
-    return "".join("|".join(job.get(column, "N/A") for column in layout.split("|")) + "\n" for job in jobs)
+    jobs = (dict(zip(header, row, strict=True)) | _SIZES for row in rows)
+    return "".join("|".join(job.get(_LETTERS.get(column, column), "N/A") for column in columns) + "\n" for job in jobs)
 
 
 class Altered:
@@ -164,13 +172,12 @@ class Altered:
     def _answer(self, command):
         line = re.sub(r"^env( -u \w+)* | -attributes .*", "", " ".join(command))
         result = self._recording.result(line)
-        mark = ""  # What squeue is asked to print before each row.
         if "squeue" in command:
-            mark, _, layout = command[command.index("-o") + 1].partition("%")
-            line, result = "squeue", Result(0, _squeue(f"%{layout}"))
+            columns = re.findall(r"%\w|[\w-]+(?=:)", command[-1])
+            line, result = "squeue", Result(0, _squeue(columns))
         self.answers[line] = result
         result = Result(0, self._text) if line == self._command else result
-        return Result(0, "".join(mark + row for row in result.stdout.splitlines(keepends=True))) if mark else result
+        return marked(command, result)
 
     def run_all(self, commands):
         return list(map(self._answer, commands))

@@ -17,7 +17,7 @@ FOLDERS = {
     "condor": "htcondor-23.9.6",
     "condor-25": "htcondor-25.7.2-client",
 }
-_ROW_MARK = r"[0-9a-f]{16}(?=%P)"
+_ROW_MARK = r"(?<=:\|)[0-9a-f]{16}$"
 OPENLAVA_CLOCK = "2027/01/02-17:14:32\n"
 
 
@@ -27,9 +27,11 @@ def _key(command):
 
 
 def marked(command, result):
-    """As squeue prints it, if its format begins with a mark."""
+    """As squeue prints it, if its format ends with a mark."""
     mark = re.search(_ROW_MARK, " ".join(command))
-    return Result(result.status, re.sub(r"(?m)^(?=.)", mark[0], result.stdout), result.stderr) if mark else result
+    return (
+        Result(result.status, re.sub(r"(?m)(?<=.)$", f"|{mark[0]}", result.stdout), result.stderr) if mark else result
+    )
 
 
 class Replay:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from jobferry.model.cluster import BatchJob
+from jobferry.model.cluster import BatchJob, Cap, Resource, amount_of
 
 
 class Tally:
@@ -19,6 +19,19 @@ class Tally:
                 self.used_cpus[job.queue] += job.cpus
             else:
                 self.waiting[job.queue] += 1
+
+
+def own_cap(resource: Resource, limit: int, jobs: Iterable[BatchJob], queues: tuple[str, ...]) -> Cap:
+    """With what the user has running of these jobs counted against it."""
+    return Cap(resource, limit, sum(amount_of(resource, job) for job in jobs if job.mine and job.running), queues)
+
+
+def free_under(caps: Iterable[Cap], queue: str, free_cpus: int) -> int:
+    """How many of the queue's free CPUs the user may take."""
+    for cap in caps:
+        if queue in cap.queues and (cap.resource == "cpus" or (cap.resource == "jobs" and cap.used >= cap.limit)):
+            free_cpus = max(0, min(free_cpus, cap.limit - cap.used))
+    return free_cpus
 
 
 def least(*limits: int | None) -> int | None:

@@ -36,7 +36,7 @@ NO_CORRECTION = Correction()
 def correction_from(waits: Sequence[SeenWait]) -> Correction:
     newest = waits[-NEWEST_WAITS:]
     delays = sorted([0.0, *[max(0, wait.waited_s) for wait in newest if wait.forecast_s < _AT_ONCE_S]])
-    delay_s = delays[len(delays) // 2]
+    delay_s = delays[(len(delays) - 1) // 2]  # The lower median, so that it takes two long waits to count.
     errors = [
         math.log(min(_MOST_FACTOR, max(1 / _MOST_FACTOR, (wait.waited_s - delay_s) / wait.forecast_s)))
         for wait in newest

@@ -1,5 +1,7 @@
 """Whether jobs that wait should go elsewhere."""
 
+import math
+
 from msgspec import Struct
 
 from jobferry.broker.backlog import SHARE_OF_LIMIT, UNKNOWN_RUN_S, Basis
@@ -14,7 +16,8 @@ MOST_MOVES = 4
 _PART_OF_WAIT, _LEAST_GAIN_S = 0.5, 60
 # The same for the later jobs of a parcel that keeps its place.
 _PART_OF_BACKLOG, _LEAST_BACKLOG_GAIN_S = 0.9, 15
-# However near its turn seems, a job is expected to wait on for this part of what it has waited.
+# However near its turn seems, a job is expected to wait on for this part of what it has waited, but not beyond a start
+# that it can count on.
 _PART_OF_WAITED = 0.25
 
 
@@ -46,7 +49,7 @@ class Stay:
         elif stuck:
             self._first_s = max(UNKNOWN_RUN_S, waiting.waited_s)
         else:
-            self._first_s = max(_turn_s(waiting, here), _PART_OF_WAITED * waiting.waited_s)
+            self._first_s = _turn_s(waiting, here)
 
     def worth_moving(self, left: int, there: Candidate) -> int:
         """How many of the `left` jobs that are still here, counted from the last, had better go there."""
@@ -66,16 +69,19 @@ class Stay:
 
 def _turn_s(waiting: Waiting, here: Candidate) -> float:
     """Until the parcel's first batch job starts."""
-    target = here.target
+    target, least_s = here.target, _PART_OF_WAITED * waiting.waited_s
     if (backlog := target.pool.backlog) is None:
-        return 0
+        return least_s
     batch_id = waiting.token if target.cluster.system == "local" else bare_id(waiting.batch_id or "")
-    promised_s = min((job.starts_in_s or 0 for job in backlog.promised if job.batch_id == batch_id), default=None)
-    if promised_s is not None and backlog.basis is not Basis.JOBS:
-        return SHARE_OF_LIMIT * promised_s
-    if backlog.basis is not Basis.JOBS or (start_s := target.pool.as_pictured.starts.get(batch_id)) is None:
+    start_s = target.pool.start_s(batch_id) if backlog.basis is Basis.JOBS else None
+    # The scheduler reckons that every job uses all its time, so it errs on the late side.
+    latest_s = min((job.starts_in_s or 0 for job in backlog.promised if job.batch_id == batch_id), default=math.inf)
+    if latest_s < math.inf and not start_s:
+        # The queue cannot be seen, or shows no reason why the job still waits.
+        return min(latest_s, max(least_s, SHARE_OF_LIMIT * latest_s))
+    if start_s is None:
         # Its place is not known. It joined the end of a queue that was probably much like this one.
         start_s = max(0, (here.forecast.wait_s() or 0) - waiting.waited_s)
-    start_s = target.correction.applied(start_s)
-    # The scheduler reckons that every job uses all its time, so it errs on the late side.
-    return start_s if promised_s is None else min(start_s, promised_s)
+    elif latest_s == math.inf and least_s > start_s:
+        least_s = min(least_s, target.pool.latest_start_s(batch_id) or math.inf)
+    return min(latest_s, max(least_s, target.correction.applied(start_s)))

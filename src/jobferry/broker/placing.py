@@ -7,6 +7,7 @@ from random import Random
 
 from msgspec import Struct, field, structs
 
+from jobferry.broker.backlog import NO_LIMIT_S, UNKNOWN_RUN_S, given_time_s
 from jobferry.broker.candidate import Candidate, candidate_for
 from jobferry.broker.correction import SeenWait, correction_from
 from jobferry.broker.explanations import Verdict, explain_refusal, waiting_helps
@@ -16,8 +17,8 @@ from jobferry.broker.moving import MOST_MOVES, Stay, Waiting
 from jobferry.broker.options import Options, Rankings
 from jobferry.broker.packing import FEWEST_JOBS
 from jobferry.broker.policies import Policy, policy_named, soonest
-from jobferry.broker.pool import rounds_for
 from jobferry.broker.rejection import Reason, Rejection
+from jobferry.broker.supply import rounds_for
 from jobferry.broker.target import Target, rate_speeds, targets_of
 from jobferry.model.cluster import BatchJob, Cluster
 from jobferry.model.job import Job
@@ -35,6 +36,8 @@ _MOST_CHOICES = 1000
 _MOST_KINDS = 500
 # Of a sweep's jobs that have no time limit, until some have been seen to end.
 _ASSUMED_RUN_S = 60
+# The next of them may run this many times as long as those that were seen.
+_RUN_MARGIN = 2
 
 
 class Placement(Struct, eq=False):
@@ -111,7 +114,8 @@ class Broker:
         `runtime_s` is how long the sweep's finished jobs ran.
         """
         refusals = refusals or {}
-        choices = self._choices_for(job, refusals, uploads, _assumed(job, count >= FEWEST_JOBS, runtime_s))
+        needed_s = UNKNOWN_RUN_S if runtime_s is None else _RUN_MARGIN * runtime_s
+        choices = self._choices_for(job, refusals, uploads, _assumed(job, count >= FEWEST_JOBS, runtime_s), needed_s)
         placements: dict[Candidate, Placement] = {}
         block, lanes = math.ceil(count / _MOST_CHOICES), 0
         self._packing.clear()
@@ -140,7 +144,8 @@ class Broker:
         if not self.moves_jobs or source is None or waiting.moves >= MOST_MOVES:
             return []
         runtime_s = _assumed(waiting.job, waiting.packed, waiting.runtime_s)
-        choices = self._choices_for(waiting.job, refusals or {}, uploads, runtime_s, leaving=source)
+        needed_s = given_time_s(source.queue) or NO_LIMIT_S
+        choices = self._choices_for(waiting.job, refusals or {}, uploads, runtime_s, needed_s, leaving=source)
         if here := choices.match.candidate(source):
             stay = Stay(waiting, here)
         else:
@@ -174,10 +179,12 @@ class Broker:
         refusals: Refusals,
         uploads: Uploads | None,
         runtime_s: float | None,
+        needed_s: float,
         leaving: Target | None = None,
     ) -> _Choices:
+        """Under `soonest`, the first tier gives a job that asks for no time at least `needed_s`."""
         match = self._match(job, uploads, runtime_s)
-        key = (match, leaving, *refusals.items())
+        key = (match, needed_s, leaving, *refusals.items())
         if (choices := self._choices.get(key)) is not None:
             return choices
         refused, left_pool = set(refusals), leaving and leaving.pool
@@ -195,7 +202,14 @@ class Broker:
                 unbarred.append(any(map(match.candidate, others)))
             return not (target.barred and unbarred[0]) and is_open(target)
 
+        def lasts(target: Target) -> bool:
+            if (given_time_s(target.queue) or NO_LIMIT_S) >= needed_s:
+                return trusted(target)
+            return trusted(target) and bool((fit := match.candidate(target)) and fit.resources.walltime_s)
+
         tiers = [trusted, lambda target: not target.last_resort and allowed(target), allowed]
+        if self.moves_jobs and not all(map(_has_time, job.forms)):
+            tiers.insert(0, lasts)
         choices = self._choices[key] = _Choices(match, [Options(match, tier, self._rankings) for tier in tiers])
         return choices
 
@@ -244,7 +258,7 @@ class Broker:
         """Undo the bookkeeping for jobs that were not submitted after all."""
         if candidate := self._booked.pop(placement, None):
             self._count(placement, -1)
-            candidate.target.pool.release(placement)
+            candidate.forecast.release(placement)
         self._choices.clear()
 
     def set_batch_jobs(self, placement: Placement, batch_jobs: int) -> None:
@@ -299,10 +313,12 @@ class Broker:
         return fitting + rejected
 
 
+def _has_time(job: Job) -> bool:
+    return bool(job.resources.walltime_s or job.resources.cputime_s or job.resources.references)
+
+
 def _assumed(job: Job, swept: bool, runtime_s: float | None) -> float | None:
-    resources = job.resources
-    unlimited = not (resources.walltime_s or resources.cputime_s or resources.references)
-    return _ASSUMED_RUN_S if runtime_s is None and swept and unlimited else runtime_s
+    return _ASSUMED_RUN_S if runtime_s is None and swept and not _has_time(job) else runtime_s
 
 
 def _first_open(tiers: Sequence[Options]) -> Options | None:
@@ -336,6 +352,7 @@ def _as_listed(placement: Placement, candidate: Candidate) -> list[BatchJob]:
     """Where nodes are listed, they still show their CPUs free, so the jobs are listed as about to start."""
     target, resources = candidate.target, candidate.resources
     queued = BatchJob(target.queue.name, False, resources.cpus, resources.walltime_s, mine=True)
+    queued = structs.replace(queued, gpus=resources.gpus, memory_mb=resources.memory_mb or 0)
     started = structs.replace(queued, running=not target.nodes)
     return [started] * placement.with_cpus + [queued] * (placement.batch_jobs - placement.with_cpus)
 

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
+from jobferry.broker.backlog import NO_LIMIT_S, given_time_s
 from jobferry.broker.candidate import Candidate
 from jobferry.broker.explanations import wait_in_words
 from jobferry.broker.options import Options
 from jobferry.broker.target import Target
 from jobferry.model.errors import InputError, suggestion
-from jobferry.model.units import HOUR, counted, format_bytes
+from jobferry.model.units import DAY, HOUR, counted, format_bytes
 
 Policy = Callable[[Options, Random], tuple[Candidate, str]]
 """Given a sequence of at least one candidate and the generator to draw with, returns the chosen one and the reason.
@@ -24,6 +25,9 @@ _UNKNOWN_WAIT_S = HOUR
 # These two settle near ties. The last free CPUs may be gone when the job arrives, and an empty queue is better kept
 # for a wide job.
 _LAST_CPUS_S, _EMPTY_QUEUE_S = 1, 5
+# A job of unknown length that asks for no time may be killed at the queue's limit. Each halving of that limit counts
+# as this much waiting: below a day, and above.
+_SHORT_LIMIT_S, _LONG_LIMIT_S = HOUR / 2, 10
 
 
 def _ratio(target: Target) -> float:
@@ -83,11 +87,19 @@ def finish_s(candidate: Candidate) -> float:
     return candidate.transfer_s + wait_s + forecast.run_s
 
 
+def _risk_s(candidate: Candidate) -> float:
+    if candidate.resources.walltime_s or candidate.runtime_s is not None:
+        return 0
+    limit_s = min(NO_LIMIT_S, given_time_s(candidate.target.queue) or NO_LIMIT_S)
+    return _LONG_LIMIT_S * math.log2(NO_LIMIT_S / max(DAY, limit_s)) + _SHORT_LIMIT_S * math.log2(max(1, DAY / limit_s))
+
+
 def _cost_s(candidate: Candidate) -> float:
+    cost_s = finish_s(candidate) + _risk_s(candidate)
     if not (free := candidate.free_cpus):
-        return finish_s(candidate) + _LAST_CPUS_S + _EMPTY_QUEUE_S
+        return cost_s + _LAST_CPUS_S + _EMPTY_QUEUE_S
     emptiness = min(1, candidate.idle_cpus / (candidate.target.size or free))
-    return finish_s(candidate) + _LAST_CPUS_S * candidate.resources.cpus / free + _EMPTY_QUEUE_S * emptiness
+    return cost_s + _LAST_CPUS_S * candidate.resources.cpus / free + _EMPTY_QUEUE_S * emptiness
 
 
 def soonest(options: Options, random: Random) -> tuple[Candidate, str]:

@@ -1,40 +1,20 @@
-"""The nodes that some queues share, with their backlog and the jobs that the broker has booked on them."""
+"""The nodes that some queues share, with their backlog and what the broker has booked on them."""
 
-from collections.abc import Hashable, Sequence
-from functools import cached_property
-
-from msgspec import Struct
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 from jobferry.broker.backlog import Backlog, backlog_of
-from jobferry.broker.timeline import Timeline, play
-from jobferry.model.cluster import Cluster, Node, Queue
-
-# Many jobs are booked in rounds, at most this part of what is left at a time, so that the lanes end together.
-_PARTS = 4
-
-
-class Booking(Struct, gc=False):
-    count: int
-    cpus: int
-    limit_s: float
-    run_s: float
-    not_before_s: float
-    rounds: int | None = None  # How many follow one another in each lane, where that is settled.
-
-
-def rounds_for(count: int, lanes: int) -> int:
-    return max(1, count // (_PARTS * max(1, lanes)))
+from jobferry.broker.supply import Supply
+from jobferry.model.cluster import Cap, Cluster, Node, Queue, Resource
 
 
 class Pool:
-    """Nothing is worked out until it is asked for."""
+    """`caps` are all of the cluster's. Nothing is worked out until it is asked for."""
 
-    def __init__(self, cluster: Cluster, queue: Queue, nodes: Sequence[Node]) -> None:
-        self._cluster, self._queue, self._nodes = cluster, queue, nodes
-        self._bookings: dict[Hashable, list[Booking]] = {}
-        self._pending: list[Booking] | None = []  # Not yet in the timeline; None if it must be made anew.
-        self._timeline: Timeline | None = None
-        self.releases = 0  # Until this changes, starts only get later.
+    def __init__(
+        self, cluster: Cluster, queue: Queue, nodes: Sequence[Node], caps: Sequence[tuple[Cap, Supply]]
+    ) -> None:
+        self._cluster, self._queue, self._nodes, self.caps = cluster, queue, nodes, caps
 
     @cached_property
     def backlog(self) -> Backlog | None:
@@ -50,44 +30,36 @@ class Pool:
         return shares
 
     @cached_property
-    def as_pictured(self) -> Timeline:
-        """Only of a pool with a backlog, as is `timeline`."""
-        backlog = self.backlog
-        assert backlog is not None
-        timeline = play(backlog.free_cpus, backlog.running, backlog.queue)
-        if backlog.further_cpu_s:
-            timeline.absorb(backlog.further_cpu_s)
-        return timeline
+    def supplies(self) -> dict[Resource, Supply]:
+        """Empty without a backlog. A job that waits for a cap, a GPU or memory keeps no one from the CPUs."""
+        supplies: dict[Resource, Supply] = {}
+        loads = self.backlog.loads if self.backlog else {}
+        for name in loads:
+            earlier = [*(supply for _, supply in self.caps), *supplies.values()]
+            supplies[name] = Supply(partial(loads.__getitem__, name), earlier)
+        return supplies
 
-    @property
-    def timeline(self) -> Timeline:
-        if self._pending is None:
-            self._timeline, self._pending = None, [each for owned in self._bookings.values() for each in owned]
-        if self._pending:
-            self._timeline = self._timeline or self.as_pictured.copy()
-            for booking in self._pending:
-                _enter(booking, self._timeline)
-            self._pending.clear()
-        return self._timeline or self.as_pictured
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Of the user's jobs whose turn is played, by batch id."""
+        places: dict[str, list[int]] = {}
+        jobs = self._cluster.jobs or ()
+        for *_, place in self.supplies["cpus"].load.queue:
+            if batch_id := jobs[place].batch_id:
+                places.setdefault(batch_id, []).append(place)
+        return places
 
-    def book(self, owner: Hashable, booking: Booking) -> None:
-        self._bookings.setdefault(owner, []).append(booking)
-        if self._pending is not None:
-            self._pending.append(booking)
+    def start_s(self, batch_id: str) -> float | None:
+        """Of that batch job's first member, as pictured. Only of a pool with a backlog, as is `latest_start_s`."""
+        starts = self.supplies["cpus"].as_pictured.starts
+        return min((starts[place] for place in self._places.get(batch_id, ())), default=None)
 
-    def release(self, owner: Hashable) -> None:
-        self._bookings.pop(owner, None)
-        self._pending = None
-        self.releases += 1
-
-
-def _enter(booking: Booking, timeline: Timeline) -> None:
-    left, cpus, limit_s, run_s = booking.count, booking.cpus, booking.limit_s, booking.run_s
-    step = timeline.step_at(booking.not_before_s)
-    while left:
-        step = timeline.first_step(cpus, limit_s, timeline.times[step])
-        lanes = min(left, timeline.lanes(step, cpus, limit_s))
-        most = booking.rounds or rounds_for(left, timeline.free[-1] // cpus)
-        rounds = timeline.rounds(step, limit_s, run_s, min(most, left // lanes))
-        timeline.occupy(step, lanes * cpus, limit_s, rounds * run_s)
-        left -= lanes * rounds
+    def latest_start_s(self, batch_id: str) -> float | None:
+        """By the limits of the running jobs, if nothing waits before it for anything that it needs."""
+        if not (places := self._places.get(batch_id)):
+            return None
+        loads = [supply.load for supply in (*(supply for _, supply in self.caps), *self.supplies.values())]
+        needed = [load for load in loads if any(job[3] == places[0] for job in load.queue)]
+        if any(load.queue[0][3] != places[0] for load in needed):
+            return None
+        return max(filter(None, (load.latest_start_s() for load in needed)), default=None)

@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec import Struct, structs
 
+from jobferry.broker.backlog import load_under
 from jobferry.broker.correction import NO_CORRECTION
 from jobferry.broker.nodes import NodeKind, kind_of
 from jobferry.broker.pool import Pool
+from jobferry.broker.supply import Supply
 from jobferry.model.cluster import Cluster, Node, Queue
 from jobferry.model.job import Resources
 from jobferry.model.software import split_version
@@ -101,10 +103,11 @@ def targets_of(cluster: Cluster) -> list[Target]:
     nodes = {node.name: node for node in cluster.nodes}
     allowances = [(quota.queues, Allowance(quota.name, quota.limit, quota.used)) for quota in cluster.quotas]
     pools: dict[tuple[str, ...] | str, Pool] = {}
+    caps = [(cap, Supply(partial(load_under, cap, cluster))) for cap in cluster.caps]
     targets = []
     for queue in cluster.queues:
         own_nodes = [nodes[name] for name in queue.nodes or () if name in nodes]
-        pool = pools.setdefault(queue.nodes or queue.name, Pool(cluster, queue, own_nodes))
+        pool = pools.setdefault(queue.nodes or queue.name, Pool(cluster, queue, own_nodes, caps))
         own_allowances = [allowance for queues, allowance in allowances if queue.name in queues]
         targets.append(Target(cluster, queue, own_nodes, own_allowances, pool))
     by_name = {target.queue.name: target for target in targets}

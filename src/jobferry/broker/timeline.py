@@ -1,15 +1,19 @@
-"""A pool's free CPUs over the time to come, found by playing its queue forward with backfilling."""
+"""A pool's free CPUs over the time to come, found by playing its queue forward with backfilling.
+
+What is said of CPUs here holds for anything else that jobs wait for, such as GPUs.
+"""
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heapify, heappop, heappush
+from operator import itemgetter
 
 Running = tuple[float, float, int]
 """Seconds until it is expected to end, seconds until its limit, and CPUs."""
 
-Queued = tuple[int, float, float, str | None]
-"""CPUs, limit, expected run time, and the batch id if its start is of interest."""
+Queued = tuple[int, float, float, int]
+"""CPUs, limit, expected run time, and its place in the cluster's list."""
 
 
 class Timeline:
@@ -24,7 +28,7 @@ class Timeline:
         self.free: list[int] = []
         self.reserved_at: list[float] = []
         self.spare: list[int] = []
-        self.starts: dict[str, float] = {}  # By batch id, of its first waiting job.
+        self.starts: dict[int, float] = {}  # Of the waiting jobs, by place.
 
     def copy(self) -> "Timeline":
         twin = Timeline()
@@ -34,9 +38,9 @@ class Timeline:
 
     def first_step(self, cpus: int, limit_s: float, not_before_s: float = 0) -> int:
         """In which a job that joins the end of the queue can start. The last step has every CPU free."""
-        times, free = self.times, self.free
+        first, times, free = self.step_at(not_before_s), self.times, self.free
         last = len(times) - 1
-        for step in range(bisect_left(times, not_before_s), last):
+        for step in range(first, last):
             if free[step] >= cpus and (times[step] + limit_s <= self.reserved_at[step] or self.spare[step] >= cpus):
                 return step
         return last
@@ -82,10 +86,11 @@ class Timeline:
         free[:end] = [0] * end
 
 
-def play(free: int, running: Sequence[Running], waiting: Sequence[Queued]) -> Timeline:
-    """No waiting job may be wider than the pool."""
+def play(free: int, running: Sequence[Running], waiting: Sequence[Queued], ready_s: Mapping[int, float]) -> Timeline:
+    """No waiting job may be wider than the pool. Until it is ready, by its place, a job is in no one's way."""
     timeline, now = Timeline(), 0.0
-    ends, queue = list(running), list(waiting)
+    ends, queue = list(running), [job for job in waiting if not ready_s.get(job[3])]
+    later = sorted([(ready_s[job[3]], job) for job in waiting if ready_s.get(job[3])], reverse=True) if ready_s else []
     heapify(ends)
     limits = sorted([(limit_s, cpus) for _, limit_s, cpus in running])
     while True:
@@ -103,15 +108,17 @@ def play(free: int, running: Sequence[Running], waiting: Sequence[Queued]) -> Ti
                 heappush(ends, (now + job[2], limit_s, cpus))
                 insort(limits, (limit_s, cpus))
                 queue.remove(job)
-                if job[3]:
-                    timeline.starts.setdefault(job[3], now)
+                timeline.starts[job[3]] = now
         timeline.times.append(now)
         timeline.free.append(free)
         timeline.reserved_at.append(reserved_at)
         timeline.spare.append(spare)
-        if not ends:
+        if not ends and not later:
             return timeline
-        now = ends[0][0]
+        now = ends[0][0] if ends else math.inf
+        while later and later[-1][0] <= now:
+            now, job = later.pop()
+            insort(queue, job, key=itemgetter(3))
         while ends and ends[0][0] == now:
             _, limit_s, cpus = heappop(ends)
             limits.remove((limit_s, cpus))

@@ -1,8 +1,14 @@
 """The picture of a cluster that the broker and the provider share. Unknown is None."""
 
 import re
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
+
+if TYPE_CHECKING:  # The provider has no need of job descriptions, and starts sooner without them.
+    from jobferry.model.job import Resources
+
+Resource = Literal["cpus", "gpus", "memory_mb", "jobs"]
 
 
 class Gpus(Struct, frozen=True):
@@ -41,6 +47,12 @@ class BatchJob(Struct, frozen=True, array_like=True, gc=False):
     held: bool = False  # Waiting for something other than its turn.
     batch_id: str | None = None  # Of the user's own waiting jobs: the bare id or, on this machine, the token.
     starts_in_s: int | None = None  # Of those too: the scheduler's estimate, where it can be trusted.
+    gpus: int = 0  # Of the whole job, as is its memory. 0 where they are not shown.
+    memory_mb: int = 0
+
+
+def amount_of(resource: Resource, job: "BatchJob | Resources") -> int:
+    return 1 if resource == "jobs" else getattr(job, resource) or 0
 
 
 def bare_id(batch_id: str) -> str:
@@ -106,6 +118,15 @@ class Quota(Struct, frozen=True):
     queues: tuple[str, ...]
 
 
+class Cap(Struct, frozen=True):
+    """The most that the user may have running at once in these queues together. Further jobs wait."""
+
+    resource: Resource
+    limit: int
+    used: int
+    queues: tuple[str, ...]
+
+
 class Cluster(Struct, frozen=True):
     name: str
     system: str
@@ -127,3 +148,4 @@ class Cluster(Struct, frozen=True):
     interfaces: tuple[str, ...] = ()  # The ways of submitting that a directory lists for it.
     error: str | None = None  # Why it could not be asked; it then has no queues.
     flavour: str | None = None  # torque, openpbs or pbspro; lsf or openlava.
+    caps: tuple[Cap, ...] = ()

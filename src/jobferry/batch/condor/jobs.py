@@ -23,6 +23,8 @@ class _Ad(msgspec.Struct, rename="pascal", gc=False):
     cluster_id: msgspec.Raw = _NULL
     owner: msgspec.Raw = _NULL
     request_cpus: msgspec.Raw = _NULL
+    request_gpus: msgspec.Raw = msgspec.field(default=_NULL, name="RequestGPUs")
+    request_memory: msgspec.Raw = _NULL
     job_current_start_date: msgspec.Raw = _NULL
     server_time: msgspec.Raw = _NULL
     allowed_job_duration: msgspec.Raw = _NULL
@@ -65,4 +67,6 @@ def _job(ad: _Ad, queue: str, owner: bytes) -> BatchJob:
         mine=mine,
         held=not running and ad.job_status != _IDLE,
         batch_id=str(number) if mine and number and not running else None,
+        gpus=_count(ad.request_gpus) or 0,
+        memory_mb=_count(ad.request_memory) or 0,  # By default it is an expression, which comes to little.
     )

@@ -11,7 +11,16 @@ def survey(shell: Shell, access: Access) -> Cluster:
     [result] = shell.run_all([status_command(access)])
     status = read_status(result.output())
     jobs = tuple(
-        BatchJob(QUEUE, running, request.cpus, request.limit_s, mine=True, batch_id=None if running else request.token)
+        BatchJob(
+            QUEUE,
+            running,
+            request.cpus,
+            request.limit_s,
+            mine=True,
+            batch_id=None if running else request.token,
+            gpus=request.gpus,
+            memory_mb=request.memory_mb,
+        )
         for request in status.requests
         for running, members in ((True, request.running), (False, request.waiting))
         for _ in members

@@ -10,8 +10,8 @@ from jobferry.batch.lsf.hosts import parse_gpus, parse_hosts
 from jobferry.batch.lsf.jobs import CLOCK_FORMAT, parse_jobs
 from jobferry.batch.lsf.queues import LsfQueue, parse_queues
 from jobferry.batch.lsf.syntax import Groups
-from jobferry.batch.tally import Tally
-from jobferry.model.cluster import Cluster, Node, Queue
+from jobferry.batch.tally import Tally, free_under, own_cap
+from jobferry.model.cluster import BatchJob, Cap, Cluster, Node, Queue
 from jobferry.model.errors import ClusterError
 
 _BJOBS = ("env", "-u", "LSB_BJOBS_FORMAT", "bjobs", "-u", "all")
@@ -40,7 +40,7 @@ class _Caller(Struct, frozen=True):
     names: set[str]  # The user's, and those of their Unix groups.
     user: str
     groups: Groups
-    own_jobs: Tally
+    caps: tuple[Cap, ...]
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
@@ -62,7 +62,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
     caller = None
     if not access.whole_site:
         groups = Groups("bugroup", answers["user groups"])
-        caller = _Caller({user, *answers["groups"].split()}, user, groups, Tally(job for job in jobs if job.mine))
+        caller = _Caller({user, *answers["groups"].split()}, user, groups, _caps(settings, jobs))
     host_groups, tally = _host_groups(shell, answers["host groups"]), Tally(jobs)
     queues = read_each(
         lambda each: _queue(each, _serving(each, host_groups, nodes), tally, caller), settings, access.lenient
@@ -77,6 +77,15 @@ def survey(shell: Shell, access: Access) -> Cluster:
         nodes=tuple(nodes.values()),
         jobs=tuple(jobs),
         max_array=int(max_array[1]) if max_array else None,
+        caps=caller.caps if caller else (),
+    )
+
+
+def _caps(queues: list[LsfQueue], jobs: list[BatchJob]) -> tuple[Cap, ...]:
+    return tuple(
+        own_cap("cpus", queue.max_user_slots, (job for job in jobs if job.queue == queue.name), (queue.name,))
+        for queue in queues
+        if queue.max_user_slots is not None
     )
 
 
@@ -117,8 +126,9 @@ def _queue(queue: LsfQueue, nodes: list[Node], tally: Tally, caller: _Caller | N
     free_cpus = sum(node.free_cpus for node in nodes)
     used_cpus = queue.running_slots + queue.suspended_slots
     if caller:
-        for cap, used in ((queue.max_slots, used_cpus), (queue.max_user_slots, caller.own_jobs.used_cpus[queue.name])):
-            free_cpus = free_cpus if cap is None else max(0, min(free_cpus, cap - used))
+        free_cpus = free_under(caller.caps, queue.name, free_cpus)
+        if queue.max_slots is not None:
+            free_cpus = max(0, min(free_cpus, queue.max_slots - used_cpus))
     return Queue(
         name=queue.name,
         closed=None if takes_jobs and starts_jobs else queue.status,

@@ -67,22 +67,26 @@ def _job(record: Record, user: str) -> BatchJob:
     state = record.text("job_state")
     running = state in _RUNNING
     mine = record.text("Job_Owner").partition("@")[0] == user
+    nodes = record.text("Resource_List.nodes")
+    cpus = max(_total_in(nodes, "ppn", 1), *(record.number(key) or 1 for key in _CPU_KEYS))
     return BatchJob(
         queue=record.required("queue"),
         running=running,
-        cpus=max(_cpus_in(record.text("Resource_List.nodes")), *(record.number(key) or 1 for key in _CPU_KEYS)),
+        cpus=cpus,
         limit_s=record.seconds("Resource_List.walltime"),
         elapsed_s=record.seconds("resources_used.walltime") or 0 if running else None,
         mine=mine,
         held=state in "HW",
         batch_id=bare_id(record.name) if mine and not running else None,
+        gpus=record.number("Resource_List.ngpus") or _total_in(nodes, "gpus", 0),
+        memory_mb=record.megabytes("Resource_List.mem") or cpus * (record.megabytes("Resource_List.pmem") or 0),
     )
 
 
-def _cpus_in(nodes: str) -> int:
-    """Of a request such as 2:ppn=8+wn01:ppn=4."""
+def _total_in(nodes: str, key: str, default: int) -> int:
+    """Of a request such as 2:ppn=8:gpus=1+wn01:ppn=4."""
     total = 0
     for part in filter(None, nodes.split("+")):
-        count, each = part.partition(":")[0], re.search(r":ppn=(\d{1,18})", part)
-        total += (count_or_none(count) or 1) * (int(each[1]) if each else 1)
+        count, each = part.partition(":")[0], re.search(rf":{key}=(\d{{1,18}})", part)
+        total += (count_or_none(count) or 1) * (int(each[1]) if each else default)
     return total

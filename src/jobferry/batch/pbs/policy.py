@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from jobferry.batch.pbs.syntax import Record
 from jobferry.batch.tally import first, least
-from jobferry.model.cluster import Limits
+from jobferry.model.cluster import Limits, Resource
 
 
 class User(Struct, frozen=True):
@@ -63,6 +63,16 @@ def most_submitted(record: Record, user: User | None = None) -> int | None:
 
 def most_cpus(record: Record) -> int | None:
     return _cap(record, "resources_available.ncpus", "max_run_res.ncpus", None)
+
+
+def own_caps(record: Record, user: User) -> dict[Resource, int]:
+    """On what one user has running, in a queue or on the server."""
+    caps: dict[Resource, int | None] = {
+        "jobs": most_running(record, user),
+        "cpus": _cap(record, "max_user_res.ncpus", "max_run_res.ncpus", user),
+        "gpus": _cap(record, "max_user_res.ngpus", "max_run_res.ngpus", user),
+    }
+    return {resource: limit for resource, limit in caps.items() if limit is not None}
 
 
 def authorised(queue: Record, server: Record, user: User, torque: bool) -> bool | None:

@@ -3,13 +3,19 @@
 from msgspec import structs
 
 from jobferry.batch.tally import least
-from jobferry.model.cluster import Limits, Node, Queue
+from jobferry.model.cluster import Cap, Limits, Node, Queue
 
 
 def resolve_routes(queues: list[Queue], enabled: set[str], nodes: dict[str, Node]) -> list[Queue]:
     """Give each routing queue the widest limits and the nodes of the queues that it can reach."""
     by_name = {queue.name: queue for queue in queues}
     return [_resolve(queue, by_name, enabled, nodes) if queue.destinations else queue for queue in queues]
+
+
+def with_routes(cap: Cap, resolved: list[Queue]) -> Cap:
+    """A cap binds too a routing queue that leads nowhere else."""
+    routes = (queue.name for queue in resolved if queue.destinations and set(queue.destinations) <= set(cap.queues))
+    return structs.replace(cap, queues=(*cap.queues, *routes))
 
 
 def _resolve(route: Queue, by_name: dict[str, Queue], enabled: set[str], nodes: dict[str, Node]) -> Queue:

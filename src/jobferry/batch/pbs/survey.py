@@ -10,10 +10,10 @@ from jobferry.batch.pbs import policy
 from jobferry.batch.pbs.jobs import Listed, count_jobs, parse_jobs, parse_table
 from jobferry.batch.pbs.nodes import parse_nodes, serving
 from jobferry.batch.pbs.policy import User
-from jobferry.batch.pbs.routes import resolve_routes
+from jobferry.batch.pbs.routes import resolve_routes, with_routes
 from jobferry.batch.pbs.syntax import Record, records
-from jobferry.batch.tally import Tally, least
-from jobferry.model.cluster import BatchJob, Cluster, Node, Queue, Quota
+from jobferry.batch.tally import free_under, least, own_cap
+from jobferry.model.cluster import BatchJob, Cap, Cluster, Node, Queue, Quota
 
 # OpenPBS's words, then Torque's. Error numbers will not do: one's "unknown host" is the other's "down".
 _NO_SUCH_SERVER = re.compile(r"^(Unknown Host|Cannot resolve specified server host)", re.MULTILINE)
@@ -23,13 +23,14 @@ _RESERVATION = re.compile(r"[RSM][0-9]+")
 
 class _Caller(Struct, frozen=True):
     user: User
-    own_jobs: Tally
+    own_jobs: list[BatchJob]
 
 
 class _Setting(Struct, frozen=True):
     queue: Queue
     enabled: bool
     quotas: list[Quota]
+    caps: list[Cap]
     max_array: int | None
 
 
@@ -41,7 +42,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
         return _cluster(access, server, answers, None, None)
     user = User(answers["name"].strip(), tuple(answers["groups"].split()))
     jobs = parse_jobs(answers["jobs"], user.name)
-    caller = _Caller(user, Tally(job for job in jobs if job.mine))
+    caller = _Caller(user, [job for job in jobs if job.mine])
     return _cluster(access, server, answers, caller, tuple(jobs) if server.flag("query_other_jobs") else None)
 
 
@@ -88,24 +89,29 @@ def _cluster(
         if record.name in access.queues or _flavour(server) == "torque" or not _RESERVATION.fullmatch(record.name)
     ]
 
+    server_caps = _caps(server, tuple(record.name for record in shown), caller)
+
     def read(record: Record) -> _Setting:
-        queue = _queue(record, server, serving(record, nodes), listed, caller)
+        caps = _caps(record, (record.name,), caller)
+        queue = _queue(record, server, serving(record, nodes), listed, caller, [*caps, *server_caps])
         quotas = _quotas(f"queue {queue.name}", record, [queue], caller)
-        return _Setting(queue, record.flag("enabled"), quotas, record.number("max_array_size"))
+        return _Setting(queue, record.flag("enabled"), quotas, caps, record.number("max_array_size"))
 
     settings = read_each(read, shown, access.lenient)
     queues = [setting.queue for setting in settings]
     enabled = {setting.queue.name for setting in settings if setting.enabled}
+    resolved = resolve_routes(queues, enabled, {entry.node.name: entry.node for entry in nodes})
     return Cluster(
         name=access.name,
         system="pbs",
         flavour=_flavour(server),
         version=server.text("pbs_version") or None,
-        queues=tuple(resolve_routes(queues, enabled, {entry.node.name: entry.node for entry in nodes})),
+        queues=tuple(resolved),
         nodes=tuple(entry.node for entry in nodes),
         jobs=jobs,
         quotas=(*(quota for each in settings for quota in each.quotas), *_quotas("the server", server, queues, caller)),
         max_array=_largest_array(server, settings, access),
+        caps=(*(with_routes(cap, resolved) for each in settings for cap in each.caps), *server_caps),
     )
 
 
@@ -120,13 +126,15 @@ def _largest_array(server: Record, settings: list[_Setting], access: Access) -> 
     return least(server.number("max_array_size") or server.number("max_job_array_size"), *usable)
 
 
-def _queue(record: Record, server: Record, nodes: list[Node], listed: Listed, caller: _Caller | None) -> Queue:
+def _queue(
+    record: Record, server: Record, nodes: list[Node], listed: Listed, caller: _Caller | None, caps: list[Cap]
+) -> Queue:
     running, waiting = count_jobs(record, listed)
     enabled, started, routed_only = record.flag("enabled"), record.flag("started"), record.flag("from_route_only")
     faults = {"disabled": not enabled, "stopped": not started, "only for routed jobs": routed_only}
     max_running = least(policy.most_running(record), policy.most_running(server))
-    free_cpus = sum(node.free_cpus for node in nodes)
-    if caller and ((max_running is not None and running >= max_running) or _at_own_cap(record, server, caller)):
+    free_cpus = free_under(caps, record.name, sum(node.free_cpus for node in nodes))
+    if caller and max_running is not None and running >= max_running:
         free_cpus = 0
     return Queue(
         name=record.name,
@@ -154,12 +162,11 @@ def _local(destination: str, server: Record) -> str:
     return queue if host.partition(".")[0] in ("localhost", server.name.partition(".")[0]) else destination
 
 
-def _at_own_cap(queue: Record, server: Record, caller: _Caller) -> bool:
-    running = caller.own_jobs.running
-    return any(
-        (cap := policy.most_running(record, caller.user)) is not None and count >= cap
-        for record, count in ((queue, running[queue.name]), (server, running.total()))
-    )
+def _caps(record: Record, queues: tuple[str, ...], caller: _Caller | None) -> list[Cap]:
+    if not caller:
+        return []
+    jobs = [job for job in caller.own_jobs if job.queue in queues]
+    return [own_cap(resource, limit, jobs, queues) for resource, limit in policy.own_caps(record, caller.user).items()]
 
 
 def _quotas(scope: str, record: Record, covered: list[Queue], caller: _Caller | None) -> list[Quota]:
@@ -167,7 +174,6 @@ def _quotas(scope: str, record: Record, covered: list[Queue], caller: _Caller | 
     if (cap := policy.most_submitted(record)) is not None:
         quotas.append(Quota(scope, cap, sum((queue.running or 0) + (queue.queued or 0) for queue in covered), names))
     if caller and (cap := policy.most_submitted(record, caller.user)) is not None:
-        own = caller.own_jobs
-        used = sum(own.running[queue] + own.waiting[queue] for queue in names)
+        used = sum(job.queue in names for job in caller.own_jobs)
         quotas.append(Quota(f"each user on {scope}", cap, used, names))
     return quotas

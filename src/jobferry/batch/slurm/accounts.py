@@ -7,7 +7,7 @@ from jobferry.batch.slurm import syntax
 
 _USER_QUERY = (
     'sacctmgr -nP show user "$(id -un)" withassoc '
-    "format=Cluster,DefaultAccount,Account,Partition,QOS,DefaultQOS,MaxJobs,MaxSubmit,MaxWall,MaxTRES"
+    "format=Cluster,DefaultAccount,Account,Partition,QOS,DefaultQOS,MaxJobs,MaxSubmit,MaxWall,MaxTRES,GrpJobs,GrpTRES"
 )
 _QOS_FORMAT = "format=Name,MaxJobsPU,MaxSubmitJobsPU,MaxWall,MaxTRES,MinTRES,MaxTRESPU,Flags"
 
@@ -56,18 +56,25 @@ class Accounts(Struct, frozen=True):
 
 def parse_accounts(results: list[Result], cluster: str, access: Access) -> Accounts:
     users, qos, parents = (result.stdout if result.status == 0 else "" for result in results)
-    mine = [row[1:] for row in syntax.rows(users, 10) if row[0] == cluster]
+    mine = [row[1:] for row in syntax.rows(users, 12) if row[0] == cluster]
     account = access.account.lower() if access.account else (mine[0][0] or None) if mine else None
     return Accounts(
         account,
         {
-            partition: Association(Policy("account", name, _limits(*limits)), syntax.names(allowed), default or None)
+            partition: Association(_account(name, *limits), syntax.names(allowed), default or None)
             for _, name, partition, allowed, default, *limits in mine
             if name == account
         },
         {name: _qos(name, limits, frozenset(syntax.names(flags))) for name, *limits, flags in syntax.rows(qos, 8)},
         {name: parent for where, name, parent in syntax.rows(parents, 3) if where == cluster},
     )
+
+
+def _account(name: str, running: str, submitted: str, wall: str, most: str, all_running: str, in_all: str) -> Policy:
+    """The association is one user's, so its group limits cover that user's jobs alone."""
+    group = syntax.trackables(in_all) | {"running": syntax.number(all_running)}
+    limits = {f"group {resource}": limit for resource, limit in group.items() if limit is not None}
+    return Policy("account", name, _limits(running, submitted, wall, most) | limits)
 
 
 def _qos(name: str, limits: list[str], flags: frozenset[str]) -> Policy:

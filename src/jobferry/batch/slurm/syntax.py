@@ -39,8 +39,8 @@ def rows(output: str, width: int) -> list[list[str]]:
 
 
 def marked_rows(output: str, mark: str, width: int) -> list[list[str]]:
-    """As `rows`, where each begins with the mark and may hold line breaks."""
-    return _columns([text.rstrip("\n") for text in output.split(mark)[1:]], width)
+    """As `rows`, where each ends with the mark and may hold line breaks."""
+    return _columns([text.lstrip("\n") for text in output.split(mark)[:-1]], width)
 
 
 def _columns(lines: list[str], width: int) -> list[list[str]]:
