@@ -20,7 +20,9 @@ import jobferry
 from jobferry.api.work import joined
 from jobferry.batch import table
 from jobferry.broker import packing
-from jobferry.dispatch import shipment, steering, submitting, waiting
+from jobferry.broker.moving import Stay
+from jobferry.dispatch import moving, shipment, steering, submitting, waiting
+from jobferry.dispatch.health import Health
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
 from jobferry.model.states import FINAL_STATES
@@ -33,9 +35,12 @@ PACKED_FROM = 4
 
 picks = st.integers(0, 11)
 events = st.tuples(
-    st.sampled_from(["start"] * 4 + ["succeed"] * 2 + ["fail", "crash_node", "requeue", "arrive_late", "outage"]), picks
+    st.sampled_from(
+        ["start"] * 4 + ["succeed"] * 2 + ["fail", "time_out", "crash_node", "requeue", "arrive_late", "outage"]
+    ),
+    picks,
 )
-commands = st.tuples(st.sampled_from(["submit", "wait", "wait", "move", "move", "cancel", "retry"]), picks)
+commands = st.tuples(st.sampled_from(["submit", "wait", "wait", "move", "reconsider", "cancel", "retry"]), picks)
 fates = st.tuples(st.sampled_from(["cut", "lost", "late"]), st.booleans())
 # By the number of the remote command before which it happens: a fault, something on a cluster, or a second client.
 interruptions = st.dictionaries(st.integers(0, 9), fates | events | commands, max_size=3)
@@ -107,6 +112,10 @@ class Story:
                 parcels.mark_moving(client.journal, parcels.load_parcel(client.journal, parcel), *one_of(tickets, pick))
         self.command_wait(client, pick)
 
+    def command_reconsider(self, client, pick):
+        for selection in one_of(client.everything(), pick):
+            moving.move_waiting(client, selection.submission, Health())
+
     def command_cancel(self, client, pick):
         for record in one_of(list(client.records(client.everything())), pick):
             chosen = client.select([record.id if pick % 3 else str(record.submission)])
@@ -132,6 +141,10 @@ class Story:
     def crash_node(self, pick):
         for member in one_of(self.world.members("RUNNING", "PENDING"), pick):
             self.world.stop(member, "NODE_FAIL")
+
+    def time_out(self, pick):
+        for member in one_of(self.world.members("RUNNING"), pick):
+            self.world.stop(member, "TIMEOUT", signal.SIGTERM)
 
     def requeue(self, pick):
         for member in one_of(self.world.members("RUNNING"), pick):
@@ -174,7 +187,7 @@ class Story:
         # One that arrives after all its jobs have ended elsewhere cannot be foreseen. It must run nothing.
         assert not [member for member in world.members("PENDING", "RUNNING") if not member.late]
         starts = len(world.executions)
-        for member in world.members("PENDING", "COMPLETED", "FAILED", "CANCELLED", "NODE_FAIL"):
+        for member in world.members("PENDING", "COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL"):
             world.start(member)
         assert len(world.executions) == starts, "a job started after it had ended"
         everything = jobferry.Client().select(*self.ids())
@@ -190,7 +203,7 @@ class Story:
         assert len(codes) <= job.attempts
         assert codes.count(3) <= (1 + retries) * (1 + self.retries[job.id])
         assert job.state != "cancelled" or job.id in self.cancelled
-        assert job.cause in (None, "exit", "interrupted", "refused"), job
+        assert job.cause in (None, "exit", "timeout", "interrupted", "refused"), job
         assert job.cause != "exit" or codes[-1] == 3
 
 
@@ -202,6 +215,9 @@ def story():
         patch.setenv("JOBFERRY_HOME", str(folder))
         patch.setattr(table, "control", lambda system: CONTROL)
         patch.setattr(table, "surveyor", lambda system: told.world)
+        patch.setattr(moving, "SETTLING_S", 0)
+        # Any gain is worth a move here, so that many are made.
+        patch.setattr(Stay, "worth_moving", lambda stay, left, finish_s: (left + 1) // 2)
         patch.setattr(packing, "FEWEST_JOBS", PACKED_FROM)
         try:
             yield told

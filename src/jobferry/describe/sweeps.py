@@ -91,14 +91,19 @@ class _Templating:
 
     def form(self, job: Job) -> Job:
         self.in_scripts = set()
-        script = _script_position(job.command)
+        shell, script = _script_position(job.command)
         own_words = job.script.own_words if job.script else 0
         command = tuple(
             word if at < own_words else self.script(word) if at == script else self.argument(word)
             for at, word in enumerate(job.command)
         )
         environment = [(name, self.argument(value)) for name, value in job.environment]
-        environment += [(_VARIABLE.format(position + 1), slot(position)) for position in sorted(self.in_scripts)]
+        carriers = [(_VARIABLE.format(position + 1), slot(position)) for position in sorted(self.in_scripts)]
+        if carriers and shell and command[shell - 1] not in ("-s", "--shell"):
+            # A wrapper such as sudo, docker or `env -i` passes no variables on, so they are set behind it.
+            command = (*command[:shell], "env", *map("=".join, carriers), *command[shell:])
+        else:
+            environment += carriers
         job = _with_texts(job, self.name, self.name)
         return structs.replace(
             job,
@@ -109,16 +114,16 @@ class _Templating:
         )
 
 
-def _script_position(command: Sequence[str]) -> int | None:
-    """Of the script in `sh -c SCRIPT`, also behind a wrapper such as `env` or `srun`."""
+def _script_position(command: Sequence[str]) -> tuple[int, int | None]:
+    """Of the shell and the script in `sh -c SCRIPT`, also behind a wrapper such as `env` or `srun`."""
     for at, word in enumerate(command):
         if word.rpartition("/")[2] in _SHELLS:
             for later in range(at + 1, len(command) - 1):
                 if re.fullmatch(r"-[abd-zA-Z]*c[a-zA-Z]*", command[later]):
-                    return later + 1
+                    return at, later + 1
                 if not command[later].startswith("-") and not command[later - 1].endswith("o"):
                     break
-    return None
+    return 0, None
 
 
 def _with_texts(

@@ -15,7 +15,7 @@ from jobferry.journal.parcels import Parcel, Stage, load_parcels
 from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
 from jobferry.model.errors import ClusterError, JobferryError
 from jobferry.model.patterns import within
-from jobferry.model.states import Cause, count_unfinished
+from jobferry.model.states import count_unfinished
 from jobferry.model.units import and_more, counted
 from jobferry.sites.site import Site, side_by_side
 
@@ -91,7 +91,7 @@ def _require_copies(workspace: Workspace, selection: Selection, folders: dict[st
     journal, unfetched = workspace.journal, []
     for page in job_pages(journal, selection.span):
         known = load_fetched(journal, selection.submission.id, page[0].number, page[-1].number)
-        ran = (r for r in page if r.final and r.host and not r.cleaned and r.cause != Cause.LOST)
+        ran = (r for r in page if r.final and r.host and not r.cleaned)
         unfetched += [r.id for r in ran if not (r.fetched and is_safe_here(known.get(r.number, {}), r.attempt))]
     if unfetched:
         raise JobferryError(

@@ -74,8 +74,11 @@ def links_to_follow(work: Listing, job: Job, succeeded: bool) -> list[str]:
 
 def lost_output(names: list[str], job: Job) -> str | None:
     """Of a job that succeeded, and so had them all."""
-    plain = (output.name for output in _to_fetch(job, True) if not output.pattern and output.name != ".")
-    return next((name for name in plain if not has(names, name)), None)
+    for output in _to_fetch(job, True):
+        found = output.pattern and any(covers(output.name, name) for name in names)
+        if not (found or output.name == "." or has(names, output.name)):
+            return output.name
+    return None
 
 
 def has(names: list[str], name: str) -> bool:

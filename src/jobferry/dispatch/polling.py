@@ -70,7 +70,7 @@ def _with_live_jobs(workspace: Workspace, submission: int, wanted: Mapping[int, 
     for parcel, tickets in jobs.open_tickets(journal, submission).items():
         if parcel in wanted:
             own = stops.get(parcel, [])
-            stopping_all = bool(own) and len(own) == jobs.count_live(journal, submission, parcel)
+            stopping_all = bool(own) and not jobs.any_wanted(journal, submission, parcel)
             watched.append(Watched(wanted[parcel], tickets, own, stopping_all))
     return watched
 

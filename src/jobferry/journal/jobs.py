@@ -156,6 +156,12 @@ def count_live(journal: Journal, submission: int, parcel: int) -> int:
     return int(journal.db.execute(query, (submission, parcel)).fetchone()[0])
 
 
+def any_wanted(journal: Journal, submission: int, parcel: int) -> bool:
+    """Whether it has a live job that is not to be cancelled. Once false, that stays so, whatever other clients do."""
+    query = "SELECT 1 FROM job INDEXED BY live_job WHERE submission = ? AND parcel = ? AND live AND NOT cancelling"
+    return journal.db.execute(f"{query} LIMIT 1", (submission, parcel)).fetchone() is not None
+
+
 def count_live_on(journal: Journal, cluster: str) -> int:
     query = "SELECT count(*) FROM job INDEXED BY live_job JOIN parcel ON parcel.id = parcel WHERE live AND cluster = ?"
     return int(journal.db.execute(query, (cluster,)).fetchone()[0])

@@ -1,5 +1,6 @@
 """Patterns for file names, as in sh, with ** for any number of folders."""
 
+import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
@@ -27,6 +28,22 @@ def _covers(pattern: Sequence[str], parts: Sequence[str]) -> bool:
 def _matches(piece: str, part: str) -> bool:
     hidden = part.startswith(".") and not piece.startswith(".")
     return piece == part or (not hidden and fnmatchcase(part, piece))
+
+
+def as_ere(pattern: str) -> str:
+    """For `grep -E` on the names that `find .` prints. It does not pass over hidden names."""
+
+    def translated(found: re.Match[str]) -> str:
+        if len(found[0]) > 1:
+            return re.sub(r"^\[!", "[^", found[0])
+        return {"*": "[^/]*", "?": "[^/]"}.get(found[0]) or f"\\{found[0]}"
+
+    pieces = (
+        "(/[^/]+)*" if piece == "**" else "/" + re.sub(r"\[!?\]?[^\]]{0,255}\]|[*?.\[\\^$+(){|]", translated, piece)
+        for piece in pattern.split("/")
+        if piece
+    )
+    return f"^\\.{''.join(pieces)}$"
 
 
 def fixed_start(pattern: str) -> str:

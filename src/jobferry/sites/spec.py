@@ -1,12 +1,12 @@
 """The sh text that tells the runner what to do. Every piece of the user's text is quoted here, once."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import count
 from shlex import join, quote
 
 from msgspec import Struct
 
 from jobferry.model.job import Job, Output, Resources
+from jobferry.model.patterns import as_ere, within
 from jobferry.model.script import LATE, Script
 from jobferry.model.sweep import fill, slots_in
 from jobferry.sites.settings import ClusterSettings
@@ -72,7 +72,7 @@ def definitions(submission: int, job: Job, resources: Resources, staged: Mapping
             _function("jf_stage_in", stage_in),
             _function("jf_launch", "\n".join(_launch(submission, job, resources))),
             _function("jf_conclude", "\n".join(_send_home(job))),
-            _function("jf_stage_out", "\n".join(map(_stage_out, job.outputs or (), count()))),
+            _function("jf_stage_out", "\n".join(_stage_all_out(job))),
             "",
         ]
     )
@@ -103,6 +103,8 @@ def _stage_in(job: Job, staged: Mapping[str, Staged]) -> Iterator[str]:
     for entry in sorted(job.inputs, key=lambda entry: (entry.name != ".", entry.name)):
         ways = (staged[entry.name], *staged[entry.name].fallbacks)
         yield "{ " + " || ".join(_one_way(how, entry.name) for how in ways) + "; }"
+    for output, mark in _may_be_stale(job):
+        yield f"{{ [ ! -f ./{output} ] || : >{mark}; }}"
     if job.checkpoint:
         yield join(["jf_use_checkpoint", job.checkpoint])
     for stream, name in (("stdout", job.streams.stdout), ("stderr", job.streams.stderr)):
@@ -183,6 +185,22 @@ def _send_home(job: Job) -> Iterator[str]:
             yield f"jf_return {_home(script)} {join([name, target])}"
 
 
+def _may_be_stale(job: Job) -> Iterator[tuple[str, str]]:
+    """Outputs that a folder among the inputs may hold from an earlier run, each with a file that marks it so."""
+    for position, output in enumerate(job.outputs or ()):
+        holders = [entry.name for entry in job.inputs if within(output.name, entry.name)]
+        if holders and output.name not in holders and not output.pattern:
+            yield quote(output.name), f'"$jf_home/stale-{position}"'
+
+
+def _stage_all_out(job: Job) -> Iterator[str]:
+    """An output is moved to be kept only when all the others are there."""
+    outputs = list(enumerate(job.outputs or ()))
+    yield from (f"[ ! -e {mark} ] || jf_expect_change {name}" for name, mark in _may_be_stale(job))
+    yield from (join(["jf_expect", each.name]) if each.keep else _stage_out(each, at) for at, each in outputs)
+    yield from (_stage_out(each, at) for at, each in outputs if each.keep)
+
+
 def _stage_out(output: Output, position: int) -> str:
     if output.keep:
         return join(["jf_keep", output.name, str(position)])
@@ -191,5 +209,5 @@ def _stage_out(output: Output, position: int) -> str:
     if output.listing:
         return join(["jf_deliver_listed", output.name])
     if output.pattern:
-        return join(["jf_expect_match", output.name, output.name.replace("**/", "*")])
+        return join(["jf_expect_match", output.name, as_ere(output.name)])
     return join(["jf_expect", output.name])

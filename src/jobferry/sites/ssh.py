@@ -19,6 +19,7 @@ from jobferry.sites.settings import ClusterSettings
 
 NEEDS_LOGIN = "needs login"
 _SSH_FAILED = 255
+_NO_COMMANDS = re.compile(r"^(stdinnull yes|sessiontype none|forkafterauthentication yes)$", re.MULTILINE)
 _KEEP_AFTER_USE = "10m"
 _KEEP_AFTER_LOGIN = "12h"
 
@@ -123,6 +124,8 @@ class Ssh:
         return ["ssh", *options, "--", self._destination, shlex.join(remote)]
 
     def explain(self, complaint: str) -> str:
+        if not complaint and (setting := _NO_COMMANDS.search(self._configuration())):
+            return f"its ssh configuration has `{setting[0]}`, so it takes no commands; use another alias"
         last_line = complaint.rpartition("\n")[2].strip()
         if re.search(r"Permission denied \(|Host key verification failed|Too many authentication", complaint):
             return f"{NEEDS_LOGIN} ({last_line.rstrip('.')}); run: jobferry clusters login {self._settings.name}"

@@ -21,7 +21,15 @@ from jobferry.sites.spec import Staged, definitions, job_line
 # No folder holds these: where A-REX runs jobs on a scratch disk, it cannot move back a folder that holds stdout.
 OWN_PREFIX = ".jobferry."
 LAUNCHER, REPORT, STDOUT, STDERR = (OWN_PREFIX + name for name in ("sh", "report", "stdout", "stderr"))
-_RUNNER_FUNCTIONS = ("jf_make_room", "jf_missing", "jf_expect", "jf_expect_match", "jf_deliver_listed", "jf_list_hosts")
+_RUNNER_FUNCTIONS = (
+    "jf_make_room",
+    "jf_missing",
+    "jf_expect",
+    "jf_expect_change",
+    "jf_expect_match",
+    "jf_deliver_listed",
+    "jf_list_hosts",
+)
 # A-REX leaves the batch system's own variables to the job, and these tell which system it is.
 _ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_NODELIST", "pbs": "PBS_NODEFILE", "lsf": "LSB_MCPU_HOSTS"}
 

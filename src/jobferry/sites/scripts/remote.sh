@@ -74,7 +74,7 @@ jf_submit() {
 # PARCEL TICKET...: where all its tickets are, and the records on those that are named.
 # Tickets move while this looks, so a file may be gone; the next look will find it.
 jf_look() {
-    if [ ! -e "$1/tickets" ]; then return 0; fi
+    if [ ! -e "$1" ]; then return 0; fi
     cd "$1" || return
     shift
     jf_files=$(for jf_folder in tickets claims revoked; do
@@ -138,14 +138,17 @@ jf_with_entries() {
 jf_revoke() {
     cd "$1/tickets" 2>/dev/null || return 0
     shift
+    [ -d ../revoked ] || mkdir -p ../revoked
     printf '%s\n' "$@" | xargs sh -c 'mv "$@" ../revoked/' sh 2>/dev/null
     return 0
 }
 
 # PARCEL NAME...: leave markers for the runner.
 jf_mark() {
-    cd "$1/cancel/.." 2>/dev/null || return 0
+    cd "$1" 2>/dev/null || return 0
     shift
+    # Sites that purge scratch remove empty folders too.
+    [ -d cancel ] || mkdir -p cancel
     printf '%s\n' "$@" | xargs touch
 }
 

@@ -48,9 +48,17 @@ jf_job_processes() {
         }'
 }
 
+# JOB: where there is a /proc, those that have left their parents but kept their variables.
+jf_job_orphans() {
+    grep -lszxF "JOBFERRY_HOSTFILE=$jf_lane.hosts" /proc/[0-9]*/environ 2>/dev/null |
+        while IFS=/ read -r _ _ jf_process _; do
+            if grep -qszxF "JOBFERRY_INDEX=$1" "/proc/$jf_process/environ"; then echo "$jf_process"; fi
+        done
+}
+
 # shellcheck disable=SC2086
 jf_stop_job() {
-    jf_processes=$(jf_job_processes)
+    jf_processes=$(jf_job_processes && jf_job_orphans "$1")
     # If another job has started since, these processes are not the ones to stop.
     [ "$(tail -n 1 "$jf_claim")" = "$jf_last" ] || return 0
     trap '' TERM
@@ -132,7 +140,7 @@ jf_link_file() {
 # A tree is two folders of links into the cache: the files to copy, and those to link.
 jf_copy_tree() {
     jf_tree=$jf_parcel/../$1
-    jf_count=$(find -L "$jf_tree" -type f ! -cnewer "$jf_parcel/complete" -exec printf '%.0s\n' {} + | wc -l)
+    jf_count=$(find -L "$jf_tree" -type f ! -newer "$jf_parcel/complete" -exec printf '%.0s\n' {} + | wc -l)
     [ $((jf_count)) -eq "$3" ] || jf_stale "$2" || return
     mkdir -p "./$2" && cp -RLpf "$jf_tree/copy/." "./$2" || return
     [ ! -d "$jf_tree/link" ] || cp -RPf "$jf_tree/link/." "./$2"
@@ -168,10 +176,16 @@ jf_expect() {
     [ -e "./$1" ] || jf_missing "the job did not make its output $1"
 }
 
+jf_expect_change() {
+    if [ ! -e "./$1" ] || { [ -f "$jf_parcel/complete" ] && [ "./$1" -nt "$jf_parcel/complete" ]; }; then return 0; fi
+    [ -n "$(find "./$1" -prune -cnewer "$jf_home/staged")" ] ||
+        jf_missing "its output $1 came with the inputs, and the job did not write it"
+}
+
 jf_expect_match() {
     [ ! -e "./$1" ] || return 0
     case $1 in
-        *'**'*) [ -n "$(find . -path "./$2" | head -n 1)" ] ;;
+        *'**'*) [ -n "$(find . | grep -E -e "$2" | head -n 1)" ] ;;
         # With IFS empty the pattern is expanded, but never split or run.
         *) (IFS='' && for jf_match in ./$1; do [ -e "$jf_match" ]; exit; done) ;;
     esac || jf_missing "the job made no file that matches its output $1"
@@ -205,7 +219,6 @@ jf_deliver_listed() {
 
 # NAME INDEX: move it out of the submission's folder, so that it outlives `clean`.
 jf_keep() {
-    jf_expect "$1"
     [ -n "$jf_delivered" ] || return 0
     jf_kept=$PWD/$1
     if [ -z "$jf_place" ]; then
@@ -339,7 +352,7 @@ jf_take_ticket() {
         jf_record finished
     else
         jf_record returned "$jf_done"
-        mv "$jf_claim" "$jf_parcel/tickets/$1"
+        mkdir -p "$jf_parcel/tickets" && mv "$jf_claim" "$jf_parcel/tickets/$1"
     fi
     return 0
 }
@@ -421,6 +434,8 @@ jf_guard() {
 
 # --- Main -------------------------------------------------------------------------------
 
+# Sites that purge scratch remove empty folders too.
+for jf_folder in claims jobs lanes logs pulses; do [ -d $jf_folder ] || mkdir -p $jf_folder; done
 jf_signalled=
 trap 'jf_signalled=yes' TERM HUP INT
 trap : USR1 USR2
