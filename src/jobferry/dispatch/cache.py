@@ -8,6 +8,7 @@ import hashlib
 import io
 import os
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
@@ -26,6 +27,7 @@ SMALLEST_LINKED_BYTES = 2**20
 _LARGEST_BATCHED_BYTES = 8 * 2**20
 _BATCH_BYTES = 16 * 2**20
 _BLOCK_BYTES = 2**18
+_COARSE_CLOCK_S = 0.02
 _KEY = r"[0-9a-f]{64}x?"
 _ENTRY = re.compile(rf"^[0-9a-f]{{16}}/({_KEY})$", re.MULTILINE)
 _PARTIAL = re.compile(rf"^ *(\d+) partial/(({_KEY})\.[0-9a-f]{{16}})$", re.MULTILINE)
@@ -57,9 +59,13 @@ def _mode(file: File) -> int:
     return (0o400 if file.size >= SMALLEST_LINKED_BYTES else 0o600) | (0o100 if file.executable else 0)
 
 
-def cache_folder(workdir: str, journal_token: str) -> str:
+def cache_name(journal_token: str) -> str:
     """One for each journal, which can therefore tell what is in use."""
-    return f"{workdir}/cache-{journal_token}"
+    return f"cache-{journal_token}"
+
+
+def cache_folder(workdir: str, journal_token: str) -> str:
+    return f"{workdir}/{cache_name(journal_token)}"
 
 
 class Cache:
@@ -73,9 +79,14 @@ class Cache:
         self._site, self._progress = site, progress
         self._partials: dict[str, tuple[str, int]] = {}
         self._due_bytes = 0
+        self._looked_at = 0.0
 
     def look(self) -> None:
-        listing = self._site.shell.run_all([["jf_cache_list", self.folder]], patient=True)[0].output()
+        asked_at = time.time()
+        self.read(self._site.shell.run_all([["jf_cache_list", self.folder]], patient=True)[0].output(), asked_at)
+
+    def read(self, listing: str, asked_at: float) -> None:
+        self._looked_at = asked_at
         self.entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(listing)}
         self._partials = {key: (name, int(size)) for size, name, key in _PARTIAL.findall(listing)}
 
@@ -87,10 +98,15 @@ class Cache:
         self.used |= bool(snapshots)
         if not any(map(self._lacks, snapshots)):
             return
-        # One client at a time, and after a fresh look, or two would send the same file or take over each other's.
+        # One client at a time, or two would send the same file or take over each other's.
         with locked(state_folder(), f"upload-{self._site.name}"):
-            self.look()
-            self._send_missing(snapshots)
+            stamp = state_folder() / "locks" / f"uploaded-{self._site.name}"
+            if not self._looked_at or (stamp.exists() and stamp.stat().st_mtime > self._looked_at - _COARSE_CLOCK_S):
+                self.look()
+            try:
+                self._send_missing(snapshots)
+            finally:
+                stamp.touch()
 
     def _lacks(self, snapshot: Snapshot) -> bool:
         return any(file.key not in self.entries for file in snapshot.files)

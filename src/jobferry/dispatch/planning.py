@@ -13,7 +13,7 @@ from jobferry.broker.conditions import named_clusters
 from jobferry.broker.correction import NEWEST_WAITS, SeenWait
 from jobferry.broker.placing import Broker, Placement
 from jobferry.describe.sweeps import job_at
-from jobferry.dispatch.cache import Cache, cache_folder
+from jobferry.dispatch.cache import Cache, cache_folder, cache_name
 from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.groups import Grouping
 from jobferry.dispatch.obstacles import obstacle
@@ -45,12 +45,12 @@ class _Saved(Struct):
     survey: Survey
 
 
-def survey_clusters(workspace: Workspace, names: Iterable[str]) -> list[Survey]:
+def survey_clusters(workspace: Workspace, names: Iterable[str], cache: str | None = None) -> list[Survey]:
     """Side by side. A cluster that cannot be asked comes back with its error."""
     sites = [workspace.reach(name) for name in names]
     found = {site.name: saved for site in sites if (saved := _saved_survey(workspace, site))}
     asking, asked_at = [site for site in sites if site.name not in found], time.time()
-    for site, answer in zip(asking, side_by_side(asking, lambda site: site.survey()), strict=True):
+    for site, answer in zip(asking, side_by_side(asking, lambda site: site.survey(cache)), strict=True):
         if isinstance(answer, ClusterError):
             answer = Survey(Cluster(site.name, site.settings.system, error=str(answer)))
         else:
@@ -87,7 +87,7 @@ def save_survey(workspace: Workspace, survey: Survey, asked_at: float | None = N
     site = workspace.configured.get(survey.cluster.name)
     if site and site.poll_interval and not survey.cluster.error:
         earlier = answers.last_answer(workspace.journal, site.name, SURVEY)
-        body = msgspec.json.encode(_Saved(repr(site), survey))
+        body = msgspec.json.encode(_Saved(repr(site), structs.replace(survey, cache_listing=None)))
         answered_at = asked_at or (earlier.answered_at if earlier else 0)
         answers.save_answer(workspace.journal, site.name, SURVEY, Answer(answered_at, body))
 
@@ -111,6 +111,7 @@ class Planner:
         by_default = list(workspace.configured) or [LOCAL]
         self.discovered = picture is None and bool(search.indexes)
         self._unusable: dict[str, str] = {}
+        self._began = time.time()
         if picture is not None:
             self.surveys = [Survey(cluster) for cluster in picture]
         elif search.indexes:
@@ -118,7 +119,8 @@ class Planner:
 
             self.surveys, self._unusable = discover_clusters(workspace, search, partial(survey_clusters, workspace))
         else:
-            self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default))
+            cache = cache_name(workspace.journal.token) if snapshots.all else None
+            self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default), cache)
         self.caches = {} if picture is not None else self._look_into_caches(workspace)
         self.grouping = Grouping(
             snapshots, {each.cluster.name: self.caches.get(each.cluster.name) for each in self.surveys}
@@ -153,8 +155,12 @@ class Planner:
             for survey in self.surveys
             if survey.workdir
         }
+        listings = {survey.cluster.name: survey.cache_listing for survey in self.surveys}
+        for name, cache in caches.items():
+            if (listing := listings[name]) is not None:
+                cache.read(listing, self._began)
         if self.snapshots.all:
-            side_by_side(caches.values(), Cache.look)
+            side_by_side([cache for name, cache in caches.items() if listings[name] is None], Cache.look)
         return caches
 
 

@@ -41,6 +41,7 @@ class UnknownQueueError(ClusterError):
 class Survey(Struct, frozen=True):
     cluster: Cluster
     workdir: str = ""  # Absolute.
+    cache_listing: str | None = None  # If it was asked for, and came in time.
 
 
 class Found(Struct, frozen=True):
@@ -80,10 +81,14 @@ class Site:
         functions += f"jf_workdir() {{ jf_place {place}; }}\n"
         return Shell(self.ssh, self.settings.bin_path, self.settings.timeout, "".join(exports) + functions)
 
-    def survey(self) -> Survey:
-        """Raises ClusterError when the cluster cannot be asked."""
+    def survey(self, cache: str | None = None) -> Survey:
+        """Lists the named cache in the same round trip. Raises ClusterError when the cluster cannot be asked."""
         detect = self.settings.system == CONDOR and self.settings.shared_files is None
-        shell = _AlsoRunning(self.shell, [["jf_workdir"], *([flavours.DOMAINS_COMMAND] if detect else [])])
+        shell = _AlsoRunning(
+            self.shell,
+            [["jf_workdir"], *([flavours.DOMAINS_COMMAND] if detect else [])],
+            [["jf_own_cache", cache]] if cache else [],
+        )
         cluster = table.surveyor(self.settings.system).survey(shell, self.access)
         workdir, free_kb, *tools = shell.extras[0].output().splitlines()
         if detect:
@@ -95,7 +100,8 @@ class Site:
             disk_mb=int(free_kb) // 1024 if free_kb.isdecimal() else None,
             url_schemes=_CURL_SCHEMES if "curl" in tools else (),
         )
-        return Survey(as_configured(cluster, self.settings), workdir.rstrip("/") or "/")
+        listing = shell.extras[-1].stdout if cache and shell.extras[-1].status == 0 else None
+        return Survey(as_configured(cluster, self.settings), workdir.rstrip("/") or "/", listing)
 
     def find(self, path: str, measure: bool = False) -> Found | None:
         """A relative path starts at the home folder. None if nothing is there."""
@@ -165,21 +171,20 @@ def _expandable(folder: str) -> str:
 
 
 class _AlsoRunning:
-    """Adds commands to the first round trip."""
+    """Adds commands to the first round trip. Those that may be slow go last, so that they keep no answer back."""
 
-    def __init__(self, shell: Shell, commands: list[Command]) -> None:
+    def __init__(self, shell: Shell, first: list[Command], last: list[Command]) -> None:
         self._shell = shell
-        self._waiting = commands
+        self._waiting = first, last
         self.extras: list[Result] = []
 
     def run_all(self, commands: Sequence[Command]) -> list[Result]:
-        waiting, self._waiting = self._waiting, []
-        results = self._shell.run_all([*waiting, *commands])
-        self.extras += results[: len(waiting)]
+        (first, last), self._waiting = self._waiting, ([], [])
+        results = self._shell.run_all([*first, *commands, *last])
+        own = results[len(first) : len(first) + len(commands)]
+        self.extras += results[: len(first)] + results[len(first) + len(commands) :]
         # Names in a picture go to the journal and to JSON, which take only UTF-8.
-        return [
-            structs.replace(r, stdout=os.fsencode(r.stdout).decode(errors="replace")) for r in results[len(waiting) :]
-        ]
+        return [structs.replace(r, stdout=os.fsencode(r.stdout).decode(errors="replace")) for r in own]
 
 
 def side_by_side(items: Iterable[T], ask: Callable[[T], R]) -> list[R | ClusterError]:

@@ -42,7 +42,7 @@ class Service:
     def client(self) -> Client:
         return Client(self.url, self.credential, _path(self.settings.ca), self.settings.timeout)
 
-    def survey(self) -> Survey:
+    def survey(self, cache: str | None = None) -> Survey:
         identity = Identity(self.credential.subject, self.credential.vo)
         cluster = cluster_in_arc_info(self.client.info(), self.name, identity, self._tell)
         if cluster.error:

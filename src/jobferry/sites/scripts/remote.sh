@@ -39,6 +39,11 @@ jf_cache_list() {
     return 0
 }
 
+# NAME: the same, for a client that does not know the work folder yet. It defines jf_workdir.
+jf_own_cache() {
+    jf_cache_list "$(jf_workdir | sed -n 1p)/$1"
+}
+
 # CACHE NAME [EARLIER]: append standard input to an unfinished upload. Renaming takes over an earlier one.
 jf_append() {
     umask 077
