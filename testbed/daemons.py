@@ -35,11 +35,13 @@ def listening(port: int) -> bool:
 
 
 def until(condition: Callable[[], object], what: str, timeout_s: float = 60, pause_s: float = 0.05) -> None:
-    deadline = time.monotonic() + timeout_s
+    """A condition that is costly to ask, such as a whole command, is asked less often."""
+    deadline = (asked_at := time.monotonic()) + timeout_s
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(pause_s)
+        time.sleep(max(pause_s, min(1, time.monotonic() - asked_at)))
+        asked_at = time.monotonic()
 
 
 def descendants(pid: int) -> list[int]:

@@ -108,3 +108,15 @@ def test_an_unchanged_file_is_not_hashed_again(tmp_path, monkeypatch):
     monkeypatch.delattr(hashlib, "sha256")
     monkeypatch.delattr(hashlib, "file_digest")
     assert freeze([job], print).all == first
+
+
+def test_a_submit_with_new_small_inputs_takes_four_round_trips(user, bed):
+    user.add(bed, "south")
+    user("clusters")
+    user.write("data/small", "x")
+    calls = user.folder / "calls"
+    user.environment["PATH"] = (
+        user.stand_in("ssh", f'echo >>{calls}; exec {shutil.which("ssh")} "$@"') + ":/usr/bin:/bin"
+    )
+    assert user.json("submit", "--input", "data", "--", "true")["sent_bytes"] == {"south": 1}
+    assert len(calls.read_text()) == 4

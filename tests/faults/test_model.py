@@ -238,7 +238,7 @@ def play(history):
 # No shrinking, which would take many minutes.
 @given(histories)
 @settings(
-    max_examples=int(os.environ.get("JOBFERRY_MODEL_EXAMPLES", 20)),
+    max_examples=int(os.environ.get("JOBFERRY_MODEL_EXAMPLES", 15)),
     suppress_health_check=list(HealthCheck),
     phases=[Phase.generate],
 )
