@@ -7,7 +7,7 @@ from random import Random
 from typing import TYPE_CHECKING, Self
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from jobferry.broker.conditions import named_clusters
 from jobferry.broker.correction import NEWEST_WAITS, SeenWait
