@@ -45,9 +45,11 @@ class Pattern:
 
 
 def _at_work(frame: FrameType | None) -> Pattern | None:
-    while frame and frame.f_code not in (Pattern.__init__.__code__, Pattern.matches_any.__code__):
+    """Only `re` may lie between, since an error raised in a finaliser that the collector runs there is lost."""
+    while frame and frame.f_globals.get("__package__") == "re":
         frame = frame.f_back
-    return frame.f_locals["self"] if frame else None
+    ours = frame and frame.f_code in (Pattern.__init__.__code__, Pattern.matches_any.__code__)
+    return frame.f_locals["self"] if frame and ours else None
 
 
 @contextmanager
