@@ -80,7 +80,8 @@ class Client:
 
     def everything(self) -> Jobs:
         """All submissions that are not cleaned."""
-        return Jobs(self.connection, [each.selections[0] for each in self.submissions()])
+        with self.connection.working() as workspace:
+            return Jobs(self.connection, workspace.everything())
 
     def submissions(self) -> list[Submission]:
         """Those that are not cleaned, oldest first."""

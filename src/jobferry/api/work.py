@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
-from itertools import accumulate
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TypedDict, Unpack
 
 from msgspec import structs
 
-from jobferry.describe.axes import MOST_JOBS, too_many
-from jobferry.describe.read import Description, describe
+from jobferry.describe.axes import MOST_JOBS
+from jobferry.describe.read import Description, describe, first_numbers
 from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import Job
 from jobferry.model.search import Search
@@ -119,11 +118,9 @@ def joined(work: Work | Iterable[Work]) -> Description:
         raise InputError("give what jobferry.job() or jobferry.load() returns, or a list of those")
     descriptions = [part.description for part in parts]
     sweeps = [sweep for description in descriptions for sweep in description.sweeps]
-    *firsts, end = accumulate((sweep.count for sweep in sweeps), initial=1)
-    if end - 1 > MOST_JOBS:
-        raise InputError(too_many(end - 1))
+    firsts = first_numbers([sweep.count for sweep in sweeps])
     return Description(
-        [structs.replace(sweep, first=first) for sweep, first in zip(sweeps, firsts, strict=True)],
+        [structs.replace(sweep, first=next(firsts)) for sweep in sweeps],
         [note for description in descriptions for note in description.notes],
         policy=next((each.policy for each in descriptions if each.policy), None),
         seed=next((each.seed for each in descriptions if each.seed is not None), None),

@@ -57,12 +57,16 @@ def describe(files: Sequence[Path], flags: Mapping[str, object], base: Path | No
     return description
 
 
-def description_of(drafts: Sequence[Draft], overrides: Draft, base: Path, notes: list[str]) -> Description:
-    axes = [axes_of(draft, overrides) for draft in drafts]
-    counts = [math.prod(map(len, own)) for own in axes]
+def first_numbers(counts: Sequence[int]) -> Iterator[int]:
+    """Of sweeps of these sizes in one submission. Raises InputError if that would hold too many jobs."""
     if sum(counts) > MOST_JOBS:
         raise InputError(too_many(sum(counts)))
-    firsts = accumulate(counts, initial=1)
+    return accumulate(counts, initial=1)
+
+
+def description_of(drafts: Sequence[Draft], overrides: Draft, base: Path, notes: list[str]) -> Description:
+    axes = [axes_of(draft, overrides) for draft in drafts]
+    firsts = first_numbers([math.prod(map(len, own)) for own in axes])
     placing = [overrides, *drafts]
     return Description(
         [

@@ -136,7 +136,7 @@ def _apply(workspace: Workspace, entry: Watched, sighting: Sighting, grace_s: fl
         jobs.save_jobs(journal, changed)
     over = sighting.asked and sighting.liveliest is not None and sighting.liveliest.phase is Phase.ENDED
     stopping = entry.stopping_all and bool(sighting.told_to_stop)
-    if parcel.packed and not over and (stopping or not jobs.count_live(journal, parcel.submission, parcel.id)):
+    if parcel.packed and not over and (stopping or not jobs.any_live(journal, parcel.submission, parcel.id)):
         needless = [EVERY_MEMBER]
     parcels.add_withdrawals(journal, ((parcel.id, member) for member in needless))
     if score != Score():

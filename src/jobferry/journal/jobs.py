@@ -151,9 +151,9 @@ def wanted_stops(journal: Journal, submission: int) -> dict[int, list[Stop]]:
     return stops
 
 
-def count_live(journal: Journal, submission: int, parcel: int) -> int:
-    query = "SELECT count(*) FROM job INDEXED BY live_job WHERE submission = ? AND parcel = ? AND live"
-    return int(journal.db.execute(query, (submission, parcel)).fetchone()[0])
+def any_live(journal: Journal, submission: int, parcel: int) -> bool:
+    query = "SELECT 1 FROM job INDEXED BY live_job WHERE submission = ? AND parcel = ? AND live LIMIT 1"
+    return journal.db.execute(query, (submission, parcel)).fetchone() is not None
 
 
 def any_wanted(journal: Journal, submission: int, parcel: int) -> bool:
