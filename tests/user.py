@@ -26,12 +26,13 @@ class User:
         self.folder.mkdir()
         self.home.mkdir(mode=0o700)
         self.environment = os.environ | {"JOBFERRY_HOME": str(self.home)}
+        self.prefix = []  # A wrapper for each command.
         self._clusters = {}
         self._stand_ins = top / "bin"
 
     def start(self, *arguments, program="jobferry"):
         return subprocess.Popen(
-            [COMMANDS / program, *map(str, arguments)],
+            [*self.prefix, COMMANDS / program, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment,
             stdin=subprocess.DEVNULL,

@@ -49,7 +49,7 @@ def test_every_kind_of_fault_takes_effect_and_breaks_no_guarantee():
 
 
 def test_it_fails_when_runners_ignore_their_tickets(tmp_path):
-    runner = shutil.copytree(Path(jobferry.__file__).parent, tmp_path / "jobferry") / "sites/scripts/runner.sh"
+    runner = shutil.copytree(Path(jobferry.__file__).parent, tmp_path / "jobferry") / "sites/scripts/runner/lanes.sh"
     text = runner.read_text()
     # Each lane goes through the tickets once, and runs them whoever has them.
     for honest, heedless in {

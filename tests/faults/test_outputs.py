@@ -1,11 +1,13 @@
 """Success is real, and results are neither stale nor lost, whatever a job or a site's purge does to the folders."""
 
+import os
 import subprocess
 
 import pytest
 
 from jobferry.model.patterns import as_ere, covers
 from testbed.daemons import until
+from tests.prerequisites import need_programs
 from tests.user import is_alive
 
 
@@ -23,14 +25,44 @@ def test_a_sweeps_values_reach_a_shell_behind_a_wrapper_that_drops_variables(use
     assert user.results(1, 1)["stdout"] == "n=it's $HOME\n"
 
 
-@pytest.mark.parametrize(
-    ("inputs", "command", "expected"),
-    [(".", "true", "missing-output"), (".", "echo new >model", "succeeded"), ("model", "true", "succeeded")],
-)
-def test_an_old_output_in_an_input_folder_does_not_count_as_made(user, inputs, command, expected):
-    user.write("model", "old")
-    user("submit", "--input", inputs, "--output", "model", "--", "sh", "-c", command)
-    assert outcome(user) == expected
+@pytest.mark.parametrize("output", ["out/model", "out", "out/*", "**/model"])
+@pytest.mark.parametrize("way", ["--input=.", "--chdir=."])
+def test_files_from_before_the_job_do_not_count_as_made(user, way, output):
+    user.write("out/model", "old")
+    user("submit", way, "--output", output, "--", "true")
+    assert outcome(user) == "missing-output"
+    user("run", way, "--output", output, "--", "sh", "-c", "echo new >out/model")
+
+
+def test_an_input_does_not_satisfy_a_pattern_unless_it_is_named_as_an_output(user):
+    user.write("a.dat", "old")
+    assert "there before" in user("run", "--input", "a.dat", "--output", "*.dat", "--", "true", status=1).stderr
+    user("run", "--input", "a.dat", "--output", "a.dat", "--", "true")
+
+
+@pytest.mark.parametrize("name", ["data", "data/large"])
+@pytest.mark.parametrize("modes_bind", [False, True])
+def test_no_job_succeeds_on_an_input_that_a_sibling_changed(user, name, modes_bind):
+    if os.geteuid() != 0 and not modes_bind:
+        pytest.skip("only root writes to read-only files")
+    if os.geteuid() == 0 and modes_bind:
+        need_programs("setpriv")
+        user.prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    user.configure("local", cpus=2)
+    user.write("data/large", "L" * 2**20)
+    started, written = user.folder / "started", user.folder / "written"
+    reader = f"touch {started}; until [ -e {written} ]; do sleep 0.05; done; tail -c 1 data/large"
+    writer = (
+        f"until [ -e {started} ]; do sleep 0.05; done; chmod u+w data/large; printf X >>data/large; touch {written}"
+    )
+    user("submit", "--input", name, "--", "sh", "-c", reader)
+    user("run", "--input", name, "--", "sh", "-c", writer, status=int(modes_bind))
+    if modes_bind:
+        assert outcome(user) == "missing-output"
+    else:
+        assert (outcome(user), user("logs", 1).stdout) == ("succeeded", "L")
+        assert user.results(2)["data/large"].endswith("LX")
+        assert sorted(path.is_symlink() for path in user.home.glob("work/*/*/jobs/1/work/data/large")) == [False, True]
 
 
 @pytest.mark.parametrize("pattern", ["**/m.json", "**/a*.txt", "a/**", "**/[!x]?.txt", "**/(x)+{1}|$.txt", "**/b/**/c"])

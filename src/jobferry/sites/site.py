@@ -31,7 +31,9 @@ _CURL_SCHEMES = ("http", "https", "ftp", "ftps")
 
 @cache
 def script(name: str) -> str:
-    return (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
+    """With each line `# include NAME` replaced by that script."""
+    text = (Path(__file__).parent / "scripts" / name).read_text(encoding="utf-8")
+    return re.sub(r"^# include (\S+)$", lambda line: script(line[1]), text, flags=re.MULTILINE)
 
 
 class UnknownQueueError(ClusterError):

@@ -6,7 +6,7 @@ from shlex import join, quote
 from msgspec import Struct
 
 from jobferry.model.job import Job, Output, Resources
-from jobferry.model.patterns import as_ere, within
+from jobferry.model.patterns import as_ere, fixed_start, within
 from jobferry.model.script import LATE, Script
 from jobferry.model.sweep import fill, slots_in
 from jobferry.sites.settings import ClusterSettings
@@ -103,8 +103,7 @@ def _stage_in(job: Job, staged: Mapping[str, Staged]) -> Iterator[str]:
     for entry in sorted(job.inputs, key=lambda entry: (entry.name != ".", entry.name)):
         ways = (staged[entry.name], *staged[entry.name].fallbacks)
         yield "{ " + " || ".join(_one_way(how, entry.name) for how in ways) + "; }"
-    for output, mark in _may_be_stale(job):
-        yield f"{{ [ ! -f ./{output} ] || : >{mark}; }}"
+    yield from (join(["jf_note_if_old", *output]) for output in _may_be_old(job))
     if job.checkpoint:
         yield join(["jf_use_checkpoint", job.checkpoint])
     for stream, name in (("stdout", job.streams.stdout), ("stderr", job.streams.stderr)):
@@ -185,18 +184,21 @@ def _send_home(job: Job) -> Iterator[str]:
             yield f"jf_return {_home(script)} {join([name, target])}"
 
 
-def _may_be_stale(job: Job) -> Iterator[tuple[str, str]]:
-    """Outputs that a folder among the inputs may hold from an earlier run, each with a file that marks it so."""
+def _may_be_old(job: Job) -> Iterator[list[str]]:
+    """Outputs that files from before the job could pass for. One that is named as an input too need not change."""
+    inputs = {entry.name for entry in job.inputs}
     for position, output in enumerate(job.outputs or ()):
-        holders = [entry.name for entry in job.inputs if within(output.name, entry.name)]
-        if holders and output.name not in holders and not output.pattern:
-            yield quote(output.name), f'"$jf_home/stale-{position}"'
+        if output.name == "." or output.name in inputs:
+            continue
+        start = fixed_start(output.name) if output.pattern else output.name
+        if job.chdir or any(within(start, name) or within(name, start) for name in inputs):
+            yield [str(position), output.name, as_ere(output.name) if output.pattern else ""]
 
 
 def _stage_all_out(job: Job) -> Iterator[str]:
     """An output is moved to be kept only when all the others are there."""
     outputs = list(enumerate(job.outputs or ()))
-    yield from (f"[ ! -e {mark} ] || jf_expect_change {name}" for name, mark in _may_be_stale(job))
+    yield from (join(["jf_expect_change", *output]) for output in _may_be_old(job))
     yield from (join(["jf_expect", each.name]) if each.keep else _stage_out(each, at) for at, each in outputs)
     yield from (_stage_out(each, at) for at, each in outputs if each.keep)
 

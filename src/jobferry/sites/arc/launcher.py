@@ -21,15 +21,6 @@ from jobferry.sites.spec import Staged, definitions, job_line
 # No folder holds these: where A-REX runs jobs on a scratch disk, it cannot move back a folder that holds stdout.
 OWN_PREFIX = ".jobferry."
 LAUNCHER, REPORT, STDOUT, STDERR = (OWN_PREFIX + name for name in ("sh", "report", "stdout", "stderr"))
-_RUNNER_FUNCTIONS = (
-    "jf_make_room",
-    "jf_missing",
-    "jf_expect",
-    "jf_expect_change",
-    "jf_expect_match",
-    "jf_deliver_listed",
-    "jf_list_hosts",
-)
 # A-REX leaves the batch system's own variables to the job, and these tell which system it is.
 _ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_NODELIST", "pbs": "PBS_NODEFILE", "lsf": "LSB_MCPU_HOSTS"}
 
@@ -60,13 +51,12 @@ def launcher_script(submission: int, number: int, job: Job, resources: Resources
 
 @cache
 def _preamble() -> str:
-    shared = re.findall(rf"^(?:{'|'.join(_RUNNER_FUNCTIONS)})\(\) {{$.*?^}}\n", script("runner.sh"), re.M | re.S)
     allocations = "".join(
         f'if [ -n "${{{variable}:-}}" ]; then\n{table.control(system).ALLOCATION}\nreturn\nfi\n'
         for system, variable in _ALLOCATION_VARIABLES.items()
     )
     own = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
-    return f"{own}jf_allocation() {{\n{allocations}}}\n{''.join(shared)}"
+    return f"{own}jf_allocation() {{\n{allocations}}}\n{script('runner/folder.sh')}"
 
 
 def stream_names(job: Job) -> tuple[str, str]:

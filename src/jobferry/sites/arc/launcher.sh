@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs one job in its ARC session folder. Some functions of runner.sh and the job's spec follow this text.
+# Runs one job in its ARC session folder. runner/folder.sh and the job's spec follow this text.
 # The report is a series of records, each a word, a space, a value and a NUL.
 
 # The spec calls the functions, and the runner's own set jf_delivered.
@@ -30,17 +30,6 @@ jf_copy_linked() {
         -exec sh -c 'cp -RL "$1" "$0" && rm "$1" && mv "$0" "$1"; rm -rf "$0"' "$jf_home/copy" {} \;
 }
 
-# Once the file system's clock has moved on, a file that is newer than the mark was changed by the job.
-jf_mark_inputs() {
-    : >"$jf_home/staged"
-    for _ in 1 2 3; do
-        touch "$jf_home/later"
-        [ -z "$(find "$jf_home/later" -newer "$jf_home/staged")" ] || break
-        sleep "${jf_pause:-0.02}" 2>/dev/null
-        jf_pause=1
-    done
-}
-
 jf_redirected() {
     [ ! -L "$jf_home/stdout" ] || exec >"$jf_home/stdout"
     [ ! -L "$jf_home/stderr" ] || exec 2>"$jf_home/stderr"
@@ -51,7 +40,7 @@ jf_run_job() {
     # A batch system that requeues the job must not make it run twice in one folder.
     [ ! -e .jobferry.report ] || exit 1
     mkdir "$jf_home" && jf_make_folders && jf_stage_in || exit 1
-    [ -z "$jf_tell_changes" ] || jf_mark_inputs
+    [ -z "$jf_tell_changes" ] || jf_mark_start
     jf_list_hosts
     jf_record host "$jf_host" || exit 1
     jf_started=$(date +%s)
