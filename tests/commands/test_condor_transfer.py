@@ -50,7 +50,7 @@ def test_every_kind_of_input_gets_there_and_only_results_come_back(user, join):
     (user.folder / "set/link").symlink_to("in")
     user("replicas", "add", "set", f"north:{user.folder}/set")
     script = "cat large tree/large | wc -c; cat tree/a,b set/link/part; mkdir model; echo kept > model/a; mkfifo pipe"
-    script += "; touch tree/a,b"
+    script += "; touch tree/a,b set/in/part"
     inputs = ["--input=large", "--input=tree", "--input=rc:set"]
     user(
         "run",

@@ -96,6 +96,6 @@ def test_a_folder_that_became_a_link_is_not_followed(user, precious, place):
 
 
 def test_an_existing_folder_stays(user, precious):
-    user("run", "--chdir", precious, "--output", "data", "--", "true")
+    user("run", "--chdir", precious, "--output", "data", "--", "touch", "data")
     user("clean", 1)
     assert user.results()["data"] == "mine"
