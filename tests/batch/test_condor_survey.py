@@ -2,7 +2,7 @@ import pytest
 
 from jobferry.batch.base import Access, Result
 from jobferry.batch.condor.jobs import parse_jobs
-from jobferry.batch.condor.slots import parse_machines
+from jobferry.batch.condor.slots import machines_of, parse_ads
 from jobferry.batch.condor.survey import survey
 from jobferry.model.cluster import BatchJob, Gpus
 from jobferry.model.errors import ClusterError
@@ -30,7 +30,7 @@ def test_no_jobs_is_not_a_failure():
     pool = Replay("condor")
     for answer in (pool.files["empty_condor_q_global.json"], ""):
         pool.answers[JOBS] = answer
-        assert survey(pool, SITE).jobs == ()
+        assert survey(pool, Access("site")).jobs == ()
 
 
 def test_a_collector_that_is_down():
@@ -96,15 +96,27 @@ def slot(state, cpus, *more):
     ids=["static", "backfill", "drained", "gpus"],
 )
 def test_machines(slots, expected):
-    [node] = parse_machines(slots)
+    [node] = machines_of(parse_ads(slots))
     assert (node.cpus, node.free_cpus, node.up, node.gpus) == expected
 
 
-@pytest.mark.parametrize(("any_domain", "counted"), [(False, False), (True, True)])
-def test_other_file_system_domains_count_where_jobs_can_go_there(any_domain, counted):
+@pytest.mark.parametrize(("shared_files", "counted"), [(None, False), (True, True), (False, True)])
+def test_other_file_system_domains_count_where_jobs_can_go_there(shared_files, counted):
     pool = Replay("condor")
     pool.answers["condor_config_val FILESYSTEM_DOMAIN"] = "near\n"
     slot = 'Machine = "{0}"\nState = "Unclaimed"\nCpus = 1\nFileSystemDomain = "{0}"\n\n'
     pool.answers["condor_status -long"] = slot.format("near") + slot.format("far")
-    names = [node.name for node in survey(pool, Access("site", any_domain=any_domain)).nodes]
+    names = [node.name for node in survey(pool, Access("site", shared_files=shared_files)).nodes]
     assert names == ["near", *["far"] * counted]
+
+
+@pytest.mark.parametrize(
+    ("machines", "said", "shares"),
+    [("far NEAR", None, True), ("far", None, False), ("", None, False), ("far", True, True), ("near", False, False)],
+)
+def test_a_pool_shares_files_if_a_machine_is_in_our_domain(machines, said, shares):
+    pool = Replay("condor")
+    pool.answers["condor_config_val FILESYSTEM_DOMAIN"] = "near\n"
+    slot = 'Machine = "{0}"\nState = "Unclaimed"\nCpus = 1\nFileSystemDomain = "{0}"\n\n'
+    pool.answers["condor_status -long"] = "".join(map(slot.format, machines.split()))
+    assert survey(pool, Access("site", shared_files=said)).shares_files is shares

@@ -202,7 +202,8 @@ def test_a_broker_does_without_nodes():
     assert (queue(cluster).cpus, queue(cluster).free_cpus) == (8, None)
 
 
-def test_hidden_jobs_are_not_published_as_none():
+def test_hidden_jobs_are_not_published_as_none(monkeypatch):
+    monkeypatch.setattr("jobferry.batch.doubting._PAUSES_S", ())
     cluster = slurm()
     cluster.answers[CONFIG] += "PrivateData = jobs,usage\n"
     cluster.answers[SITE_JOBS] = ""

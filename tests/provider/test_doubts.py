@@ -3,7 +3,6 @@
 import pytest
 
 from jobferry.batch.base import Access, Result
-from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.table import surveyor
 from tests.recordings.replay import Replay
 
@@ -38,7 +37,7 @@ def test_no_jobs_on_busy_cpus_is_not_published(glue_ce):
 def test_a_job_may_end_between_two_commands(monkeypatch):
     cluster = slurm_without_jobs(NODE.format(2, "MIXED"))
     monkeypatch.setattr("time.sleep", lambda _: cluster.answers.update({SLURM_NODES: NODE.format(0, "IDLE")}))
-    [queue] = surveyor("slurm").survey(DoubtingShell(cluster), Access("site", whole_site=True)).queues
+    [queue] = surveyor("slurm").survey(cluster, Access("site", whole_site=True)).queues
     assert (queue.running, queue.free_cpus, cluster.asked.count(SLURM_JOBS)) == (0, 8, 2)
 
 

@@ -40,6 +40,7 @@ class Replay:
     def __init__(self, name=None, user="alice", groups="users"):
         self.answers = {"id -un": user, "id -Gn": groups, "date +%Y/%m/%d-%H:%M:%S": OPENLAVA_CLOCK}
         self.answers["condor_config_val MAX_JOBS_PER_SUBMISSION"] = "20\n"
+        self.answers["condor_config_val FILESYSTEM_DOMAIN"] = "example.org\n"
         self.files, self.asked = {}, []
         folder = Path(__file__).parent / FOLDERS.get(name, "")
         for row in (folder / "index.tsv").read_text().splitlines()[1:] if name else ():

@@ -1,4 +1,4 @@
-"""What a batch system's subpackage provides: the modules `survey`, `control` and `script`."""
+"""What a batch system's `survey` and `control` modules provide."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -48,7 +48,7 @@ class Access(Struct, frozen=True):
     cpus: int | None = None
     servers: tuple[str, ...] = ()  # The PBS server, or HTCondor's central managers, if not the default.
     whole_site: bool = False  # For publishing: no one's own limits apply, and a partial answer is an error.
-    any_domain: bool = False  # HTCondor's jobs may run outside the access point's FILESYSTEM_DOMAIN.
+    shared_files: bool | None = None  # Whether all its machines see the work folder, if the user has said.
 
     @property
     def lenient(self) -> bool:
@@ -145,10 +145,12 @@ def log_reader(*endings: tuple[re.Pattern[str], Ending]) -> Callable[[str], Endi
 
 
 class Control(Protocol):
-    INDEX_VARIABLE: str
+    INDEX_VARIABLE: str  # Holds a member's index in its array, from 0.
+    RUNNER_PRELUDE: str  # sh text that the runner reads first. `jf_stop_signals` adds to TERM, HUP and INT.
     ALLOCATION: str  # sh text that prints the host of each CPU or task of the batch job; nothing for this host alone.
 
-    def submit_command(self, request: Request, folder: str, access: Access) -> Command: ...
+    def submit_command(self, request: Request, folder: str, access: Access) -> Command:
+        """It runs in the parcel's folder. `launching` helps where a job script gets no arguments."""
 
     def parse_receipt(self, output: str) -> str | None:
         """The batch id."""

@@ -8,17 +8,23 @@ from collections.abc import Sequence
 from shlex import quote
 
 from jobferry.batch.base import Command
+from jobferry.batch.table import SYSTEMS
 
 INDEX_VARIABLE = "JOBFERRY_MEMBER"
 LAUNCHER = "launch.sh"
 
+_KEPT = [name for system in SYSTEMS.values() for name in system.configured_by]
 # These describe the machine or the job that submits, not the one that runs.
-_SAVE_ENVIRONMENT = r"""(
+_DROPPED = [
+    *("PWD", "OLDPWD", "HOST", "HOSTNAME", "TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR", "KRB5CCNAME"),
+    "*_VISIBLE_DEVICES",
+    *(pattern for system in SYSTEMS.values() for pattern in system.job_variables),
+]
+_SAVE_ENVIRONMENT = rf"""(
     for jf_name in $(env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p'); do
         case $jf_name in
-            PBS_CONF_FILE | PBS_DEFAULT | PBS_SERVER) ;;
-            PBS_* | LSB_* | LS_* | _CONDOR_* | *_VISIBLE_DEVICES | NCPUS | KRB5CCNAME) command unset "$jf_name" ;;
-            PWD | OLDPWD | HOST | HOSTNAME | TMPDIR | TMP | TEMP | XDG_RUNTIME_DIR) command unset "$jf_name" ;;
+            {" | ".join(_KEPT)}) ;;
+            {" | ".join(_DROPPED)}) command unset "$jf_name" ;;
         esac
     done 2>/dev/null
     umask 077 && export -p >environment

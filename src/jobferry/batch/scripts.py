@@ -111,6 +111,8 @@ class Source(Struct):
 class ScriptReader(Protocol):
     SUFFIXES: tuple[str, ...]
     MARK: re.Pattern[str]  # Finds a line that only this system's files have.
+    BATCH_ID: re.Pattern[str]  # Finds the batch job's id in the `late` parts of a file's name.
+    REQUEUE: re.Pattern[str] | None  # Finds the command with which a job would requeue itself.
 
     def read(self, source: Source) -> list[Reading]:
         """Raises InputError for what the batch system would refuse, or jobferry cannot keep its promises with."""

@@ -1,37 +1,33 @@
-"""The batch systems. Each name is a subpackage, imported when first used."""
+"""The batch systems. Each is a subpackage with a SYSTEM, whose modules are imported when first used."""
 
+from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
-from jobferry.batch.base import Control, Surveyor
+from jobferry.batch.system import System
 
 if TYPE_CHECKING:
+    from jobferry.batch.base import Control, Surveyor
     from jobferry.batch.scripts import ScriptReader
 
+NAMES = ("slurm", "pbs", "lsf", "condor")
 
-class Marks(NamedTuple):
-    commands: tuple[str, ...]  # All must be there.
-    variables: tuple[str, ...]  # They lead those commands to their configuration.
-
-
-SYSTEMS = {
-    "slurm": Marks(("sbatch",), ("SLURM_CONF",)),
-    # Grid Engine has a qsub too, but no pbsnodes.
-    "pbs": Marks(("qsub", "pbsnodes"), ("PBS_CONF_FILE", "PBS_DEFAULT", "PBS_SERVER")),
-    "lsf": Marks(("bsub",), ("LSF_ENVDIR", "LSF_SERVERDIR", "LSF_BINDIR", "LSF_LIBDIR")),
-    "condor": Marks(("condor_submit",), ("CONDOR_CONFIG",)),
-}
-"""The systems that jobs can be sent to, and how each is recognised."""
-
-RUNS_JOBS = (*SYSTEMS, "local")
+SYSTEMS: dict[str, System] = {name: import_module(f"jobferry.batch.{name}").SYSTEM for name in NAMES}
+BY_ALIAS = {alias: name for name, system in SYSTEMS.items() for alias in (name, *system.aliases)}
 
 
-def surveyor(system: str) -> Surveyor:
-    return cast(Surveyor, import_module(f"jobferry.batch.{system}.survey"))
+def one_of(words: Iterable[str]) -> str:
+    """For messages that list the systems."""
+    *others, last = words
+    return f"{', '.join(others)} or {last}" if others else last
 
 
-def control(system: str) -> Control:
-    return cast(Control, import_module(f"jobferry.batch.{system}.control"))
+def surveyor(system: str) -> "Surveyor":
+    return cast("Surveyor", import_module(f"jobferry.batch.{system}.survey"))
+
+
+def control(system: str) -> "Control":
+    return cast("Control", import_module(f"jobferry.batch.{system}.control"))
 
 
 def script_reader(system: str) -> "ScriptReader":

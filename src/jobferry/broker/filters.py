@@ -1,4 +1,8 @@
-"""The acceptance tests of the specification's step 1. Placing and explaining both use FILTERS."""
+"""The acceptance tests of the specification's step 1. Placing and explaining both use FILTERS.
+
+A new filter is a function here and its name in FILTERS, or in _SIZE_FILTERS if a route's destinations must pass it too.
+It sees only a job's resources and what does not change as jobs are placed, since its answer is kept for like jobs.
+"""
 
 import math
 from collections.abc import Callable

@@ -7,7 +7,6 @@ from msgspec import Struct, structs
 from jobferry.broker.candidate import Candidate
 from jobferry.broker.filters import FILTERS
 from jobferry.broker.nodes import usable
-from jobferry.model.cluster import Cluster
 from jobferry.model.job import Job, Resources
 
 FEWEST_JOBS = 32
@@ -40,14 +39,12 @@ def packable(job: Job) -> bool:
     return not (job.resources.task_count > 1 or alone)
 
 
-def shares_tickets(cluster: Cluster) -> bool:
-    """Whether its batch jobs can all reach one folder, from which to claim their jobs."""
-    return cluster.system != "arc" and cluster.flavour != "file-transfer"
-
-
 def packs(job: Job, candidate: Candidate, count: int, observed_s: float | None) -> bool:
-    """Jobs of unknown length are packed: a lane stops taking more when it sees that they are long."""
-    if count < FEWEST_JOBS or not shares_tickets(candidate.target.cluster) or not packable(job.forms[candidate.form]):
+    """Jobs of unknown length are packed: a lane stops taking more when it sees that they are long.
+
+    The lanes claim their jobs from one folder, which all must see.
+    """
+    if count < FEWEST_JOBS or not candidate.target.cluster.shares_files or not packable(job.forms[candidate.form]):
         return False
     limit_s, longest_s = candidate.resources.walltime_s, candidate.target.queue.limits.max_walltime_s
     if limit_s and longest_s and 2 * limit_s > longest_s:

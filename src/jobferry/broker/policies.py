@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from random import Random
+from typing import cast
 
 from jobferry.broker.backlog import NO_LIMIT_S, given_time_s
 from jobferry.broker.candidate import Candidate
@@ -119,10 +120,18 @@ POLICIES: dict[str, Policy] = {
 DEFAULT_POLICY = "soonest"
 
 
+def _checked(policy: Policy, candidates: Options, random: Random) -> tuple[Candidate, str]:
+    """A candidate holds its job's resources, so one that was kept from another job would run this one wrongly."""
+    match answer := cast(object, policy(candidates, random)):
+        case (Candidate() as chosen, str() as reason) if any(chosen is each for each in candidates):
+            return chosen, reason
+    raise InputError(f"must return one of the candidates it was just given, and a reason; not {answer!r:.80}", "policy")
+
+
 def policy_named(name: str | Policy | None) -> Policy:
-    """A callable stands for itself."""
+    """A callable stands for itself. Its answers are checked, unless it is one of ours."""
     if callable(name):
-        return name
+        return name if name in POLICIES.values() else partial(_checked, name)
     if name and name not in POLICIES:
         raise InputError(f"unknown policy '{name}'{suggestion(name, POLICIES) or '; choose ' + ', '.join(POLICIES)}")
     return POLICIES[name or DEFAULT_POLICY]

@@ -39,6 +39,6 @@ PASSING_REASONS = frozenset({Reason.INACTIVE, Reason.NODES_DOWN, Reason.FULL})
 class Rejection(Struct, frozen=True):
     """`detail` follows the queue's name. `shortfall` runs from 0, nearly enough, to 1."""
 
-    reason: Reason
+    reason: str  # A Reason, or such words of a filter's own.
     detail: str
     shortfall: float = 1.0

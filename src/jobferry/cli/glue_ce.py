@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from jobferry.batch.table import NAMES, one_of
 from jobferry.model.errors import JobferryError
 from jobferry.provider.options import Options, batch_system, host_name
 from jobferry.provider.publish import publish
@@ -57,7 +58,7 @@ def _path(dest: str, metavar: str, help: str) -> dict[str, Any]:
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "batch system": {
-        "-lrms": _flag("lrms", "NAME", "pbs (the default), lsf, condor or slurm", action="append"),
+        "-lrms": _flag("lrms", "NAME", f"{one_of(NAMES)} (pbs)", action="append"),
         "-cluster": _flag("server", "SERVER", "the PBS server to ask", _server),
         "-cluster-batch-system-bin-path": _path("bin_path", "FOLDER", "where the batch commands are"),
         "-timeout": _flag("timeout_s", "SECONDS", "how long to wait for an answer (30)", _interval),

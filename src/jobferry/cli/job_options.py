@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from jobferry.batch.table import NAMES, one_of
 from jobferry.cli.completion import complete_clusters, complete_policies
 from jobferry.cli.output import json_option
 
@@ -34,7 +35,7 @@ _FLAGS = {
     "--retries": ("N", "Times to run a failing command again."),
     "--cluster": ("NAME", "Use only this cluster."),
     "--queue": ("NAME", "Use only this queue."),
-    "--system": ("NAME", "Read a script as one for slurm, pbs, lsf or condor."),
+    "--system": ("NAME", f"Read a script as one for {one_of(NAMES)}."),
     "--directive": ("OPTION", "An extra option for the batch system."),
     "--policy": ("NAME", "soonest (default), ngsub, ngsub-literal, shortest-queue or random."),
     "--giis": ("URL", "Find the clusters through this index; the first that answers is used."),

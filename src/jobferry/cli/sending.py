@@ -35,7 +35,7 @@ def _summary(submission: "Submission", bunches: "list[Bunch]") -> str:
 def submit(as_json: bool, **arguments: Any) -> None:
     """Place jobs and send them.
 
-    FILES are xRSL, TOML, or Slurm, PBS, LSF or HTCondor scripts; flags override them.
+    FILES are xRSL, TOML, or batch scripts (see --system); flags override them.
     If some job fits nowhere, nothing is sent.
     """
     from jobferry.cli.reports import tell_troubles

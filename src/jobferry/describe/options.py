@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from jobferry.batch.table import SYSTEMS
 from jobferry.describe import names
 from jobferry.describe.axes import each_axis, rows_axis, table_axis
 from jobferry.describe.draft import Draft
@@ -148,8 +149,6 @@ def _seed(value: object) -> int:
 
 
 def _system(value: object) -> str:
-    from jobferry.batch.table import SYSTEMS
-
     if (name := values.word(value).lower()) not in SYSTEMS:
         raise ValueError(f"'{value}' is not one of {', '.join(SYSTEMS)}")
     return name

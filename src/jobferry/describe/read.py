@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jobferry.batch.table import SYSTEMS, one_of
 from jobferry.describe.axes import MOST_JOBS, too_many
 from jobferry.describe.draft import Draft, axes_of, finish
 from jobferry.describe.options import read_flags
@@ -102,7 +103,8 @@ def _read_file(path: Path, base: Path, flags: Draft, notes: list[str]) -> list[D
 
         return read_xrsl(text, str(path), base, notes)
     if suffix != ".toml" and (text.startswith("#!") or suffix in (".sh", ".py")):
-        cause = "is a script with no #SBATCH, #PBS or #BSUB line, not a job file"
+        directives = filter(None, (system.directive for system in SYSTEMS.values()))
+        cause = f"is a script with no {one_of(directives)} line, not a job file"
         raise InputError(f"{cause}; to run it, write: -- ./{path.name}", str(path))
     from jobferry.describe.toml import read_toml
 

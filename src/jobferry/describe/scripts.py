@@ -19,7 +19,6 @@ from jobferry.model.sweep import Axis
 from jobferry.reading.text import read_text
 
 LARGEST_SCRIPT_MB = 4  # Slurm's own default limit.
-_REQUEUE = re.compile(r"(?<![\w.-])(scontrol(?= +(?:-[\w-]{1,20} +)?requeue)|qrerun(?= )|brequeue(?= ))")
 _ONLY_TEXT = re.compile(r"(?:^|\s)#|\b(?:echo|printf) [^;&|]{0,200}$")
 
 
@@ -42,19 +41,22 @@ def read_script(system: str, path: Path, base: Path, flags: Draft, notes: list[s
         return [name.rstrip("/") + "/" * (base / name).is_dir() for name in found]
 
     source = Source(_text_of(path), str(path), os.environ, lambda name: read_text(base / name), matches)
-    _refuse_requeueing(source)
+    reader = table.script_reader(system)
+    if reader.REQUEUE:
+        _refuse_requeueing(source, reader.REQUEUE)
     try:
-        drafts = [_draft(reading, source, base, flags) for reading in table.script_reader(system).read(source)]
+        drafts = [_draft(reading, source, base, flags) for reading in reader.read(source)]
     except ValueError as error:
         raise InputError(str(error), str(path)) from None
     notes += (f"{place}: {note}" for note, place in source.notes.items())
     return drafts
 
 
-def _refuse_requeueing(source: Source) -> None:
+def _refuse_requeueing(source: Source, command: re.Pattern[str]) -> None:
     """The batch system would refuse, and the script would then pass for a success with its work undone."""
+    calls = re.compile(rf"(?<![\w.-])({command.pattern})")
     for number, line in enumerate(source.text.split("\n"), 1):
-        if (call := _REQUEUE.search(line)) and not _ONLY_TEXT.search(line[: call.start()]):
+        if (call := calls.search(line)) and not _ONLY_TEXT.search(line[: call.start()]):
             advice = "use --checkpoint, with which jobferry runs it again after its time limit or a preemption"
             raise InputError(f"a job cannot requeue itself with {call[1]}; {advice}", f"{source.path}:{number}")
 

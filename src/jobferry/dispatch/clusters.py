@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from jobferry import folders
-from jobferry.batch.condor.flavours import FILE_TRANSFER
+from jobferry.batch.table import SYSTEMS
 from jobferry.describe.read import describe
 from jobferry.dispatch.cleaning import clean
 from jobferry.dispatch.fetching import fetch
@@ -59,9 +59,11 @@ def add_cluster(workspace: Workspace, name: str, given: registry.Entry, may_prom
         # `clusters login` knows only clusters that were added.
         problem = re.sub(r"run: jobferry clusters login .*", "run this command on a terminal", str(error))
         raise ClusterError(f"{name} was not added: {problem}") from None
-    if cluster.flavour == FILE_TRANSFER:
+    if not cluster.shares_files and (system := SYSTEMS.get(cluster.system)):
         entry["shared_files"] = False
-        workspace.tell(f"{name} shares no file system with its machines, so HTCondor will transfer the jobs' files.")
+        workspace.tell(
+            f"{name} shares no file system with its machines, so {system.title} will transfer the jobs' files."
+        )
     registry.store_entry(path, name, entry)
     return cluster
 

@@ -66,7 +66,9 @@ def discover_clusters(
 
 
 def through_arc(cluster: Cluster) -> Cluster:
-    return structs.replace(cluster, system="arc" if cluster.arc_url else cluster.system, url_schemes=GRID_URL_SCHEMES)
+    if cluster.arc_url:
+        cluster = structs.replace(cluster, system="arc", shares_files=False)
+    return structs.replace(cluster, url_schemes=GRID_URL_SCHEMES)
 
 
 def _obstacle(workspace: Workspace, cluster: Cluster) -> str | None:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from jobferry.broker.packing import FEWEST_JOBS, LONGEST_JOB_S, packable
+from jobferry.dispatch.planning import shares_files
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
 from jobferry.journal.jobs import Span
@@ -77,8 +78,7 @@ def _worth_packing(workspace: Workspace, known: dict[int, parcels.Parcel], parce
     ):
         return False
     sweep, job = workspace.sweep(parcel.submission, records[0].template), workspace.template_of(records[0])
-    settings = workspace.configured.get(parcel.cluster)
-    if not sweep.axes or not packable(job) or records[0].alone or (settings and settings.shared_files is False):
+    if not sweep.axes or not packable(job) or records[0].alone:
         return False
     observed_s = observed_runtime_s(workspace, parcel.submission, records[0].template)
-    return observed_s is not None and observed_s <= LONGEST_JOB_S / 5
+    return observed_s is not None and observed_s <= LONGEST_JOB_S / 5 and shares_files(workspace, parcel.cluster)

@@ -1,6 +1,5 @@
 """What a job may need that the way of reaching a cluster cannot give."""
 
-from jobferry.batch.condor.flavours import FILE_TRANSFER
 from jobferry.dispatch.workspace import Workspace
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Job
@@ -9,10 +8,12 @@ from jobferry.sites.settings import ARC
 
 def obstacle(workspace: Workspace, job: Job, cluster: Cluster) -> str | None:
     """Words to follow the cluster's name, or None if the job can go there."""
-    if cluster.flavour == FILE_TRANSFER and (job.chdir or job.checkpoint):
+    if cluster.system == ARC:
+        return _on_arc(job)
+    if not cluster.shares_files and (job.chdir or job.checkpoint):
         needed = f"run in {job.chdir}" if job.chdir else "keep a checkpoint from one attempt to the next"
         return f"shares no file system with its machines, so a job there cannot {needed}"
-    return _on_arc(job) if cluster.system == ARC else None
+    return None
 
 
 def _on_arc(job: Job) -> str | None:

@@ -30,7 +30,7 @@ from jobferry.model.errors import ClusterError, InputError, suggestion
 from jobferry.model.job import Attribute, Condition, Job, Source, conditions_in
 from jobferry.model.replicas import Catalogue
 from jobferry.model.search import Search
-from jobferry.sites.settings import ARC, LOCAL
+from jobferry.sites.settings import ARC, LOCAL, TRANSFERRING
 from jobferry.sites.site import Site, Survey, side_by_side
 
 if TYPE_CHECKING:
@@ -66,6 +66,16 @@ def list_clusters(workspace: Workspace, indexes: Sequence[str] = ()) -> list[Clu
 
     surveys, _ = discover_clusters(workspace, Search(tuple(indexes)), partial(survey_clusters, workspace))
     return [survey.cluster for survey in surveys]
+
+
+def shares_files(workspace: Workspace, name: str) -> bool:
+    """As in its picture. The cluster is asked only where its settings do not tell."""
+    settings = workspace.configured.get(name)
+    if not settings or settings.system not in TRANSFERRING:
+        return not workspace.service(name)
+    if settings.shared_files is not None:
+        return settings.shared_files
+    return survey_clusters(workspace, [name])[0].cluster.shares_files
 
 
 def _saved_survey(workspace: Workspace, site: "Site | Service") -> Survey | None:

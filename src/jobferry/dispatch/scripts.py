@@ -2,24 +2,21 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
 from msgspec import structs
 
+from jobferry.batch.table import script_reader
 from jobferry.dispatch.groups import Member
 from jobferry.dispatch.in_place import clusters_named_by
-from jobferry.dispatch.obstacles import obstacle
-from jobferry.dispatch.planning import survey_clusters
+from jobferry.dispatch.planning import shares_files
 from jobferry.dispatch.workspace import Workspace
 from jobferry.model.errors import InputError, NoPlaceError
 from jobferry.model.job import DEFAULT_RERUNS, AnyOf, Attribute, Condition, Job, Source, conditions_in
-from jobferry.model.script import JOB_NAME, START_FOLDER, Diversion, Script, spelt_out
+from jobferry.model.script import JOB_NAME, LATE, START_FOLDER, Diversion, Script, spelt_out
 from jobferry.model.sweep import Sweep, fill
-
-_BATCH_ID = re.compile(r"\0<[^>]*(SLURM_JOB_ID|PBS_JOBID|LSB_JOBID|jf_cluster)")
 
 
 def place_scripts(workspace: Workspace, jobs: Sequence[Job], folder: Path) -> list[Job]:
@@ -27,12 +24,7 @@ def place_scripts(workspace: Workspace, jobs: Sequence[Job], folder: Path) -> li
 
     @cache
     def sees_folder(name: str) -> bool:
-        settings = workspace.configured[name]
-        if settings.ssh or settings.system != "condor":
-            return not settings.ssh
-        # Only the pool can tell whether its machines share files with this one.
-        [survey] = survey_clusters(workspace, [name])
-        return not obstacle(workspace, Job("", (), chdir=str(folder)), survey.cluster)
+        return not workspace.configured[name].ssh and shares_files(workspace, name)
 
     def placed(job: Job, script: Script) -> Job:
         if not (fitting := [name for name, each in workspace.configured.items() if each.system == script.system]):
@@ -91,7 +83,7 @@ def _require_own_files(sweep: Sweep) -> None:
             continue
         for stream in filter(None, (script.stdout, script.stderr)):
             path = _whole_path(form, script, stream)
-            if stream.path == "/dev/null" or _BATCH_ID.search(path):
+            if stream.path == "/dev/null" or any(map(script_reader(script.system).BATCH_ID.search, LATE.findall(path))):
                 continue
             arrays = sweep.numbers[: sweep.count // script.members]
             if len({fill(path, values) for values in sweep.rows(arrays)}) < len(arrays):

@@ -145,6 +145,7 @@ class Carrier:
         first, layout = load.tickets[0], load.layout
         settings = spec.RunnerSettings(
             self.site.control.INDEX_VARIABLE if load.parcel.batch_jobs > 1 else None,
+            prelude=self.site.control.RUNNER_PRELUDE,
             quick=self.site.embedded or (first.candidate.resources.walltime_s or _SHORT_JOB_S) < _SHORT_JOB_S,
             cache=self.cache.folder
             if any(ticket.form.inputs or ticket.form.checkpoint for ticket in load.tickets)

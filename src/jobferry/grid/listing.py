@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from msgspec import Struct, field, structs
 
+from jobferry.batch.table import BY_ALIAS
 from jobferry.grid.names import Host
 from jobferry.model.cluster import Cluster, Queue, Quota
 
@@ -16,7 +17,6 @@ UNKNOWN_SYSTEM = "unknown"
 ARC_REST = "org.nordugrid.arcrest"
 GRIDFTP = "org.nordugrid.gridftpjob"
 
-_SYSTEMS = {"torque": "pbs", "openpbs": "pbs", "pbspro": "pbs", "openlava": "lsf", "htcondor": "condor"}
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _FREE_CPUS = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9}))?")
 
@@ -82,7 +82,7 @@ def versioned(name: str | None, version: str | None) -> str | None:
 
 def system_named(product: str | None) -> str:
     name = (product or UNKNOWN_SYSTEM).lower()
-    return _SYSTEMS.get(name.replace(" ", ""), name)
+    return BY_ALIAS.get(name.replace(" ", ""), name)
 
 
 def free_cpus_for(text: str, unit_s: int) -> tuple[tuple[int, int | None], ...]:

@@ -147,5 +147,6 @@ class Cluster(Struct, frozen=True):
     arc_url: str | None = None  # Of its ARC REST service.
     interfaces: tuple[str, ...] = ()  # The ways of submitting that a directory lists for it.
     error: str | None = None  # Why it could not be asked; it then has no queues.
-    flavour: str | None = None  # torque, openpbs or pbspro; lsf or openlava.
+    flavour: str | None = None  # The dialect that its system's commands are written in, such as torque or openlava.
     caps: tuple[Cap, ...] = ()
+    shares_files: bool = True  # Its jobs all see the work folder.

@@ -53,6 +53,7 @@ class Script(Struct, frozen=True, omit_defaults=True):
     variables: tuple[tuple[str, str], ...] = ()
     functions: tuple[str, ...] = ()  # Those that the user's bash exports, as NAME=VALUE.
     folder: str | None = None  # It starts here, wherever it runs.
+    makes_folder: bool = False  # If that is missing.
     stdin: str | None = None
     stdout: Diversion | None = None
     stderr: Diversion | None = None

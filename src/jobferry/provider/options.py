@@ -6,16 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jobferry.batch.table import BY_ALIAS, NAMES, one_of
 from jobferry.model.errors import InputError, suggestion
 
 Warn = Callable[[str], None]
 
-_SYSTEMS = {
-    **dict.fromkeys(("pbs", "torque", "openpbs", "pbspro"), "pbs"),
-    **dict.fromkeys(("lsf", "openlava"), "lsf"),
-    **dict.fromkeys(("condor", "htcondor"), "condor"),
-    "slurm": "slurm",
-}
 _HOST = re.compile(r"[A-Za-z0-9_](?:[A-Za-z0-9_.-]{0,252})")
 
 
@@ -49,13 +44,13 @@ class Options(Struct, frozen=True):
 def batch_system(program: str, named: Sequence[str]) -> str:
     """From the program's own name and each -lrms."""
     for name in named:
-        if name.lower() not in _SYSTEMS:
-            advice = suggestion(name, _SYSTEMS) or "; use pbs, lsf, condor or slurm"
+        if name.lower() not in BY_ALIAS:
+            advice = suggestion(name, BY_ALIAS) or f"; use {one_of(NAMES)}"
             raise InputError(f"unknown batch system '{name}'{advice}", "-lrms")
     sources = {
-        _SYSTEMS[word]: f"the name {program}" for word in re.findall("[a-z]+", program.lower()) if word in _SYSTEMS
+        BY_ALIAS[word]: f"the name {program}" for word in re.findall("[a-z]+", program.lower()) if word in BY_ALIAS
     }
-    sources |= {_SYSTEMS[name.lower()]: f"-lrms {name}" for name in named}
+    sources |= {BY_ALIAS[name.lower()]: f"-lrms {name}" for name in named}
     if len(sources) > 1:
         raise InputError(f"{' and '.join(sources.values())} conflict: they name different batch systems")
     return next(iter(sources), "pbs")

@@ -3,7 +3,6 @@
 import time
 
 from jobferry.batch.base import Access
-from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.table import surveyor
 from jobferry.model.cluster import Cluster
 from jobferry.provider import glue1, ldif, schema
@@ -45,7 +44,7 @@ def _survey(options: Options, name: str) -> Cluster:
     servers = options.queues if options.system == "condor" else [options.server] if options.server else []
     access = Access(name, queues=tuple(options.queues), servers=tuple(servers), whole_site=True)
     bin_path = str(options.bin_path.absolute()) if options.bin_path else None
-    return surveyor(options.system).survey(DoubtingShell(Shell(bin_path=bin_path, timeout_s=options.timeout_s)), access)
+    return surveyor(options.system).survey(Shell(bin_path=bin_path, timeout_s=options.timeout_s), access)
 
 
 def _hosts(options: Options, static: StaticFile, cluster: Cluster) -> Hosts:

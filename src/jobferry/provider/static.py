@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jobferry.batch.table import NAMES
 from jobferry.model.errors import InputError, suggestion
 from jobferry.provider import schema
 from jobferry.provider.patterns import Pattern, literal
@@ -33,7 +34,7 @@ class StaticRecord(Struct):
 
     def is_for_another(self, system: str) -> bool:
         """Whether it is a CE whose id names a different batch system."""
-        named = re.search(r"(?:jobmanager|\*|\+)-(pbs|lsf|condor|slurm)\b", self.name_pattern.lower())
+        named = re.search(rf"(?:jobmanager|\*|\+)-({'|'.join(NAMES)})\b", self.name_pattern.lower())
         return self.kind is schema.CE and named is not None and named[1] != system
 
     def matches(self, record: Record) -> bool:

@@ -10,11 +10,12 @@ from typing import Any
 import tomlkit
 from msgspec import structs
 
-from jobferry.batch.table import SYSTEMS, Marks
+from jobferry.batch.system import System
+from jobferry.batch.table import SYSTEMS
 from jobferry.folders import private_folder
 from jobferry.model.errors import ClusterError, InputError
 from jobferry.reading.text import read_text
-from jobferry.sites.settings import CHECKS, CONDOR, LOCAL, ClusterSettings, cluster_name, parse_settings
+from jobferry.sites.settings import CHECKS, LOCAL, TRANSFERRING, ClusterSettings, cluster_name, parse_settings
 from jobferry.sites.site import Site, script
 
 Entry = dict[str, Any]
@@ -31,7 +32,7 @@ def settings_from(name: str, entry: Entry, path: Path) -> ClusterSettings:
             CHECKS[key](entry[key])
         except ValueError as error:
             raise InputError(str(error), f"--{key.replace('_', '-')}") from None
-    assumed = {"system": LOCAL if name == LOCAL else CONDOR}
+    assumed = {"system": LOCAL if name == LOCAL else TRANSFERRING[0]}  # The kind that takes every flag.
     try:
         return parse_settings(tomlkit.dumps({"clusters": {name: assumed | entry}}), path)[name]
     except InputError as error:
@@ -42,46 +43,49 @@ def discover(site: Site, given: Entry) -> Entry:
     """The entry to store: what was given, and what the cluster tells. Raises ClusterError."""
     if site.embedded:
         return {"system": LOCAL} | given
-    wanted = {system: marks for system, marks in SYSTEMS.items() if given.get("system", system) == system}
-    commands = " ".join(command for marks in wanted.values() for command in marks.commands)
-    variables = " ".join(variable for marks in wanted.values() for variable in marks.variables)
+    wanted = {name: system for name, system in SYSTEMS.items() if given.get("system", name) == name}
+    commands = " ".join(command for system in wanted.values() for command in system.commands)
+    variables = " ".join(variable for system in wanted.values() for variable in system.configured_by)
+    imitations = "".join(f"{name}={system.imitations}\n" for name, system in SYSTEMS.items() if system.imitations)
     probe = script("probe.sh")
-    answer = site.shell.run(["sh", "-c", probe, probe, commands, variables]).stdout
+    answer = site.shell.run(["sh", "-c", probe, probe, commands, variables, imitations]).stdout
     facts = dict(re.findall(r"^jobferry:(\w+:\w+)=(.*)$", answer, re.MULTILINE))
     entries = [
-        {"system": system} | given | {key: value for key, value in found.items() if key not in given}
-        for system in _likeliest(wanted, facts, given.get("bin_path"))
-        for found in [_found(wanted[system], facts, remote=bool(site.ssh))]
+        {"system": name} | given | {key: value for key, value in found.items() if key not in given}
+        for name in _likeliest(wanted, facts, given.get("bin_path"))
+        for found in [_found(wanted[name], facts, remote=bool(site.ssh))]
     ]
     if not entries:
-        if wrapper := next((key.partition(":")[2] for key in facts if key.startswith("wrapper:")), None):
-            raise ClusterError(f"its {wrapper} is Slurm's imitation; add it with --system slurm")
-        names = " or ".join(" with ".join(marks.commands) for marks in wanted.values())
+        for key, owner in facts.items():
+            if key.startswith("imitation:") and owner in SYSTEMS:
+                command = key.partition(":")[2]
+                raise ClusterError(f"its {command} is {SYSTEMS[owner].title}'s imitation; add it with --system {owner}")
+        names = " or ".join(" with ".join(system.commands) for system in wanted.values())
         raise ClusterError(f"has no {names} on its PATH; name its folder with --bin-path")
     # Commands outlive the system that they came with, so among several it is the first that answers.
     return next((entry for entry in entries if len(entries) > 1 and _answers(site, entry)), entries[0])
 
 
-def _likeliest(wanted: dict[str, Marks], facts: dict[str, str], bin_path: str | None) -> list[str]:
+def _likeliest(wanted: dict[str, System], facts: dict[str, str], bin_path: str | None) -> list[str]:
     """The systems whose commands are there; only those in `bin_path`, if it has any."""
     present = [
-        system
-        for system, marks in wanted.items()
-        if all(f"plain:{name}" in facts or facts.get(f"login:{name}", "").startswith("/") for name in marks.commands)
-        if f"wrapper:{marks.commands[0]}" not in facts
+        name
+        for name, system in wanted.items()
+        if all(f"plain:{each}" in facts or facts.get(f"login:{each}", "").startswith("/") for each in system.commands)
+        if f"imitation:{system.commands[0]}" not in facts
     ]
-    folders = {system: Path(facts.get(f"plain:{wanted[system].commands[0]}", "")).parent for system in present}
-    return [system for system in present if bin_path and folders[system] == Path(bin_path)] or present
+    folders = {name: Path(facts.get(f"plain:{wanted[name].commands[0]}", "")).parent for name in present}
+    return [name for name in present if bin_path and folders[name] == Path(bin_path)] or present
 
 
-def _found(marks: Marks, facts: dict[str, str], remote: bool) -> Entry:
+def _found(system: System, facts: dict[str, str], remote: bool) -> Entry:
     found: Entry = {}
-    if absent := [command for command in marks.commands if f"plain:{command}" not in facts]:
+    if absent := [command for command in system.commands if f"plain:{command}" not in facts]:
         found["bin_path"] = facts[f"login:{absent[0]}"].rpartition("/")[0]
     # On this machine a variable may be gone tomorrow, so it is stored even if it is set now.
     variables = {
         name: value
-        for name in marks.variables
+        for name in system.configured_by
         if (value := facts.get(f"plain:{name}") or facts.get(f"login:{name}"))
         if not (remote and facts.get(f"plain:{name}"))
     }

@@ -8,14 +8,15 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from jobferry.batch.table import RUNS_JOBS
+from jobferry.batch.table import NAMES, SYSTEMS, one_of
 from jobferry.model.errors import InputError, suggestion
 from jobferry.reading import values
 from jobferry.reading.text import read_text
 from jobferry.reading.toml import Table
 
-LOCAL, ARC, CONDOR = "local", "arc", "condor"
-_SYSTEMS = (*RUNS_JOBS, ARC)
+LOCAL, ARC = "local", "arc"
+TRANSFERRING = [name for name, system in SYSTEMS.items() if system.transfers_files]
+_SYSTEMS = (*NAMES, LOCAL, ARC)
 _OF_ARC = frozenset({"url", "proxy", "token_file", "ca"})
 _OF_SHELLS = frozenset("ssh ssh_options workdir bin_path account qos setup directives environments batch_env".split())  # noqa: SIM905
 
@@ -161,8 +162,8 @@ def _cluster(clusters: Table, name: str) -> ClusterSettings:
         raise InputError('ssh: system = "local" is this machine', table.origin("ssh"))
     if given["system"] != LOCAL and "cpus" in given:
         raise InputError('cpus: only for system = "local"; a batch system tells its own', table.origin("cpus"))
-    if given["system"] != CONDOR and "shared_files" in given:
-        raise InputError('shared_files: only for system = "condor"', table.origin("shared_files"))
+    if given["system"] not in TRANSFERRING and "shared_files" in given:
+        raise InputError(f'shared_files: only for system = "{one_of(TRANSFERRING)}"', table.origin("shared_files"))
     if misplaced := sorted(table.values.keys() & (_OF_SHELLS if given["system"] == ARC else _OF_ARC)):
         raise InputError(f'{misplaced[0]}: has no meaning for system = "{given["system"]}"', table.origin(misplaced[0]))
     if given["system"] == ARC and "url" not in given:

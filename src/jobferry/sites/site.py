@@ -13,11 +13,10 @@ from msgspec import Struct, structs
 
 from jobferry.batch import table
 from jobferry.batch.base import Access, Command, Control, Result
-from jobferry.batch.condor import flavours
 from jobferry.folders import state_folder
 from jobferry.model.cluster import Cluster, Queue, Quota
 from jobferry.model.errors import ClusterError, suggestion
-from jobferry.sites.settings import CONDOR, LOCAL, ClusterSettings
+from jobferry.sites.settings import LOCAL, ClusterSettings
 from jobferry.sites.shell import Shell
 from jobferry.sites.ssh import Ssh
 
@@ -67,7 +66,7 @@ class Site:
             settings.queues,
             spool=str(spool),
             cpus=settings.cpus,
-            any_domain=settings.shared_files is not None,
+            shared_files=settings.shared_files,
         )
 
     @cached_property
@@ -85,18 +84,9 @@ class Site:
 
     def survey(self, cache: str | None = None) -> Survey:
         """Lists the named cache in the same round trip. Raises ClusterError when the cluster cannot be asked."""
-        detect = self.settings.system == CONDOR and self.settings.shared_files is None
-        shell = _AlsoRunning(
-            self.shell,
-            [["jf_workdir"], *([flavours.DOMAINS_COMMAND] if detect else [])],
-            [["jf_own_cache", cache]] if cache else [],
-        )
+        shell = _AlsoRunning(self.shell, [["jf_workdir"]], [["jf_own_cache", cache]] if cache else [])
         cluster = table.surveyor(self.settings.system).survey(shell, self.access)
         workdir, free_kb, *tools = shell.extras[0].output().splitlines()
-        if detect:
-            cluster = structs.replace(cluster, flavour=flavours.flavour_in(shell.extras[1].output()))
-        elif (shared := self.settings.shared_files) is not None:
-            cluster = structs.replace(cluster, flavour=flavours.SHARED_FILES if shared else flavours.FILE_TRANSFER)
         cluster = structs.replace(
             cluster,
             disk_mb=int(free_kb) // 1024 if free_kb.isdecimal() else None,

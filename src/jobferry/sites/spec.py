@@ -31,6 +31,7 @@ class RunnerSettings(Struct):
     index_variable: str | None  # None for a single batch job, which may inherit one from the job that sent it.
     quick: bool  # Whether time limits and cancelling are checked every second.
     cache: str | None
+    prelude: str = ""  # The batch system's own sh text.
     allocation: str = ""  # For a job of several tasks: sh text that lists the hosts of the batch job.
     shared_tickets: int = 0  # 0 where each batch job has a ticket of its own.
     lanes: int = 1
@@ -44,7 +45,7 @@ def parcel_script(settings: RunnerSettings) -> str:
         f"jf_tick_s={_QUICK_TICK_S if settings.quick else _SLOW_TICK_S} jf_cache={quote(settings.cache or '')}\n"
         f"jf_shared_tickets={settings.shared_tickets} jf_lanes={settings.lanes}\n"
         f"jf_budget_s={settings.budget_s} jf_patience={settings.patience}\n"
-        f"{_function('jf_allocation', settings.allocation)}\n"
+        f"{_function('jf_allocation', settings.allocation)}\n{settings.prelude}\n"
     )
 
 
@@ -123,8 +124,6 @@ def _launch(submission: int, job: Job, resources: Resources) -> Iterator[str]:
         "JOBFERRY_CPUS": resources.cpus,
         "JOBFERRY_TASKS": resources.task_count,
     }
-    # It is our own --open-mode, which srun would inherit.
-    yield "unset SLURM_OPEN_MODE"
     if not job.script:
         yield f'export OMP_NUM_THREADS="${{OMP_NUM_THREADS:-{resources.cpus_per_task}}}"'
     yield f'export JOBFERRY_JOB="{submission}.$1" JOBFERRY_INDEX="$1"'
@@ -153,8 +152,8 @@ def _enter_script(job: Job, script: Script, resources: Resources) -> Iterator[st
     yield script.prelude
     if variables := [*script.variables, *job.environment]:
         yield _export(variables)
-    if script.system == "lsf" and script.folder and LATE.search(script.folder):
-        yield join(["mkdir", "-p", "--", script.folder])  # As bsub does for a -cwd with %J in it.
+    if script.folder and script.makes_folder:
+        yield join(["mkdir", "-p", "--", script.folder])
     for folder in filter(None, (job.chdir and script.home, script.folder)):
         yield join(["jf_enter", folder])
     if script.stdin and not job.streams.stdin:

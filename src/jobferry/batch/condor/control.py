@@ -24,6 +24,7 @@ from jobferry.batch.options import unsent_mail
 from jobferry.model.job import Wishes
 
 INDEX_VARIABLE = launching.INDEX_VARIABLE
+RUNNER_PRELUDE = ""
 ALLOCATION = ""
 submit_command = submit.submit_command
 

@@ -16,6 +16,8 @@ from jobferry.model.units import parse_size_mb
 
 SUFFIXES = (".sub", ".submit", ".condor")
 MARK = statements.MARK
+BATCH_ID = re.compile("jf_cluster")
+REQUEUE = None
 
 _REFUSED = {
     **dict.fromkeys(("container_image", "docker_image"), "the runner cannot start inside a container"),

@@ -28,12 +28,13 @@ def parse_ads(output: str) -> list[Ad]:
     return ads
 
 
-def parse_machines(output: str, domain: str = "", lenient: bool = False) -> list[Node]:
-    """Only those in the file system domain, if any is. If none is, submitting says so."""
+def in_domain(ads: list[Ad], domain: str) -> list[Ad]:
+    return [ad for ad in ads if domain and ad.get("filesystemdomain", "").lower() == domain.lower()]
+
+
+def machines_of(ads: list[Ad], lenient: bool = False) -> list[Node]:
     machines: dict[str, list[Ad]] = {}
-    ads = parse_ads(output)
-    chosen = [ad for ad in ads if domain and ad.get("filesystemdomain", "").lower() == domain.lower()] or ads
-    for ad in read_each(_checked, chosen, lenient):
+    for ad in read_each(_checked, ads, lenient):
         # Dynamic and backfill slots repeat CPUs that another slot has.
         if ad.get("slottype") != "Dynamic" and ad.get("backfillslot") != "true":
             machines.setdefault(ad["machine"], []).append(ad)

@@ -7,21 +7,27 @@ from msgspec import structs
 from jobferry.batch.answers import output, unreadable
 from jobferry.batch.base import Access, Command, Result, Shell
 from jobferry.batch.condor import jobs, slots
+from jobferry.batch.condor.flavours import FILE_TRANSFER, flavour_of
 from jobferry.batch.condor.settings import count_in
+from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.tally import Tally
 from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
 from jobferry.model.errors import ClusterError
 
 _SETTINGS = ("MAX_JOBS_RUNNING", "MAX_JOBS_PER_SUBMISSION", "COLLECTOR_NAME", "CONDOR_HOST")
 _COMMANDS: list[Command] = [["id", "-un"], ["condor_version"], *(["condor_config_val", name] for name in _SETTINGS)]
+_DOMAIN_COMMAND = ["condor_config_val", "FILESYSTEM_DOMAIN"]
+# In a pool that runs only others' jobs, condor_q is not silent: it says "All queues are empty".
+_IN_USE = re.compile(r'^State = "Claimed"$', re.MULTILINE)
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
     managers = list(dict.fromkeys(access.servers)) or [""]
     by_pool = [_pool_commands(manager) for manager in managers]
-    own = [] if access.whole_site or access.any_domain else [["condor_config_val", "FILESYSTEM_DOMAIN"]]
-    results = iter(shell.run_all([*own, *_COMMANDS, *(command for commands in by_pool for command in commands)]))
-    domain = next(results).stdout.strip() if own else ""
+    own = [_DOMAIN_COMMAND] if access.shared_files is None and not access.whole_site else []
+    asking = DoubtingShell(shell, "condor_q", _IN_USE) if access.whole_site else shell
+    results = iter(asking.run_all([*own, *_COMMANDS, *(command for commands in by_pool for command in commands)]))
+    domain = output(_DOMAIN_COMMAND, next(results)).strip() if own else ""
     user, about = (output(command, next(results)) for command in _COMMANDS[:2])
     if not (version := re.search(r"\$CondorVersion: (\S+)", about)):
         raise unreadable("condor_version", about)
@@ -30,18 +36,22 @@ def survey(shell: Shell, access: Access) -> Cluster:
     queues: dict[str, Queue] = {}
     nodes: dict[str, Node] = {}
     listed: list[BatchJob] = []
+    near: list[slots.Ad] = []
     for manager, commands in zip(managers, by_pool, strict=True):
         slot_list, job_list, *collector = (_complete(command, next(results), access) for command in commands)
         name = _pool_name(manager, collector, settings)
         name = f"{name}-{_as_queue_name(manager)}" if name in queues else name
+        ads = slots.parse_ads(slot_list)
+        near = slots.in_domain(ads, domain)
         machines = [
             structs.replace(node, name=f"{node.name}@{name}") if node.name in nodes else node
-            for node in slots.parse_machines(slot_list, domain, access.lenient)
+            for node in slots.machines_of(near or ads, access.lenient)
         ]
         own_jobs = jobs.parse_jobs(job_list, name, user.strip())
         queues[name] = _queue(name, machines, Tally(own_jobs), max_running, not queues)
         nodes |= {node.name: node for node in machines}
         listed += own_jobs
+    flavour = None if access.whole_site else flavour_of(access.shared_files, bool(near))
     return Cluster(
         name=access.name,
         system="condor",
@@ -50,6 +60,8 @@ def survey(shell: Shell, access: Access) -> Cluster:
         nodes=tuple(nodes.values()),
         jobs=tuple(listed),
         max_array=max_array,
+        flavour=flavour,
+        shares_files=flavour != FILE_TRANSFER,
     )
 
 

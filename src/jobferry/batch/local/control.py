@@ -22,6 +22,7 @@ from jobferry.batch.base import (
 from jobferry.model.job import NEUTRAL_PRIORITY, Wishes
 
 INDEX_VARIABLE = "JOBFERRY_LOCAL_INDEX"
+RUNNER_PRELUDE = ""
 ALLOCATION = ""
 _NICEST = 19
 

@@ -23,6 +23,7 @@ from jobferry.batch.options import mail_addresses, unsent_mail
 from jobferry.model.job import NEUTRAL_PRIORITY, Wishes
 
 INDEX_VARIABLE = launching.INDEX_VARIABLE
+RUNNER_PRELUDE = "jf_stop_signals='USR2 XCPU'"  # These end a job at its limits.
 ALLOCATION = """echo "$LSB_MCPU_HOSTS" | awk '{ for (i = 1; i < NF; i += 2) for (n = $(i + 1); n--; ) print $i }'"""
 submit_command = bsub.submit_command
 

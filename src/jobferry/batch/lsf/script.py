@@ -6,12 +6,14 @@ from collections.abc import Iterator
 
 from jobferry.batch import scripts
 from jobferry.batch.scripts import Amount, Array, Directive, Per, Reading, Setting, Settings, Size, Source, positive
-from jobferry.model.script import JOB_NAME, START_FOLDER, Diversion, Script, Topic, late
+from jobferry.model.script import JOB_NAME, LATE, START_FOLDER, Diversion, Script, Topic, late
 from jobferry.model.sweep import slot
 from jobferry.model.units import parse_size_mb
 
 SUFFIXES = (".lsf", ".bsub")
 MARK = re.compile(r"^[ \t]*#[ \t]*BSUB[ \t]*(?=-)", re.MULTILINE)
+BATCH_ID = re.compile("LSB_JOBID")
+REQUEUE = re.compile(r"brequeue(?= )")
 
 _INTERACTIVE = ("-I", "-Ip", "-Is", "-IS", "-ISp", "-ISs", "-IX", "-XF", "-tty")
 _SWITCHES = frozenset(
@@ -56,12 +58,14 @@ def read(source: Source) -> list[Reading]:
     folder = settings.take("-outdir")
     stdout, stderr = _diversion(settings, "o", "out", folder), _diversion(settings, "e", "err", folder)
     joined = stdout is not None and (stderr is None or stderr.path == stdout.path)
+    start = settings.parsed("-cwd", _folder, take=True)
     script = Script(
         "lsf",
         source.text,
         len(interpreter),
         variables=tuple(_variables(array)),
-        folder=settings.parsed("-cwd", _folder, take=True) or None,
+        folder=start or None,
+        makes_folder=bool(start and LATE.search(start)),  # As bsub does for a -cwd with %J in it.
         stdin=_file_name(settings.take("-i") or settings.take("-is")) or None,
         stdout=stdout,
         stderr=None if joined else stderr,

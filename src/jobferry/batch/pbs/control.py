@@ -25,6 +25,7 @@ from jobferry.batch.pbs.syntax import Record, records
 from jobferry.model.job import Wishes
 
 INDEX_VARIABLE = launching.INDEX_VARIABLE
+RUNNER_PRELUDE = ""
 ALLOCATION = 'cat "$PBS_NODEFILE"'
 submit_command = qsub.submit_command
 

@@ -13,6 +13,8 @@ from jobferry.model.units import parse_size_mb
 
 SUFFIXES = (".pbs", ".qsub")
 MARK = re.compile(r"^[ \t]*#PBS", re.MULTILINE)
+BATCH_ID = re.compile("PBS_JOBID|jf_pbs_name")
+REQUEUE = re.compile(r"qrerun(?= )")
 
 _COMMAND = re.compile(r"\s*[^#:\s]")
 _VALUED, _SWITCHES = "aAbcCdDeFijJkKlLmMNopPqrRStTuvwW", "EfhInVxXz"

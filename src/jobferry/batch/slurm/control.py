@@ -26,6 +26,7 @@ from jobferry.model.job import NEUTRAL_PRIORITY, Resources, Wishes
 from jobferry.model.script import Topic
 
 INDEX_VARIABLE = "SLURM_ARRAY_TASK_ID"
+RUNNER_PRELUDE = "unset SLURM_OPEN_MODE"  # It is our own --open-mode, which a job's srun would inherit.
 # The tasks on each node are listed as 2(x3),1.
 ALLOCATION = """scontrol show hostnames "$SLURM_JOB_NODELIST" | awk -v counts="$SLURM_TASKS_PER_NODE" '
     BEGIN { split(counts, runs, ",") }

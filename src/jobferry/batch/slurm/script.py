@@ -13,6 +13,8 @@ from jobferry.model.units import parse_size_mb
 
 SUFFIXES = (".sbatch", ".slurm")
 MARK = sbatch_options.MARK
+BATCH_ID = re.compile("SLURM_JOB_ID")
+REQUEUE = re.compile(r"scontrol(?= +(?:-[\w-]{1,20} +)?requeue)")
 
 _REFUSED = {
     "--dependency": scripts.NO_DEPENDENCIES,

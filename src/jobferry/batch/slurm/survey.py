@@ -4,6 +4,7 @@ import re
 
 from jobferry.batch.answers import outputs, read_each, unreadable
 from jobferry.batch.base import Access, Result, Shell
+from jobferry.batch.doubting import DoubtingShell
 from jobferry.batch.slurm import accounts, syntax
 from jobferry.batch.slurm.accounts import Policy
 from jobferry.batch.slurm.jobs import SITE_COMMAND, OwnJob, listing_command, parse_jobs, parse_site_jobs
@@ -11,7 +12,6 @@ from jobferry.batch.slurm.nodes import parse_nodes
 from jobferry.batch.slurm.partitions import Partition, User
 from jobferry.batch.tally import Tally, free_under, least, own_cap
 from jobferry.model.cluster import BatchJob, Cap, Cluster, Node, Queue, Quota, Resource
-from jobferry.model.errors import ClusterError
 from jobferry.model.tokens import new_token
 
 # Accounting's limits on what one user has running. A QOS has those for each user, and an association the group's.
@@ -30,6 +30,7 @@ _LAYOUT_COMMANDS = (
     syntax.command("scontrol", "-a", "-o", "-d", "show", "node"),
 )
 SITE_COMMANDS = (*_LAYOUT_COMMANDS, SITE_COMMAND)
+_IN_USE = re.compile(r" CPUAlloc=[1-9]")
 
 
 def survey(shell: Shell, access: Access) -> Cluster:
@@ -53,14 +54,12 @@ def _survey_for_user(shell: Shell, access: Access) -> Cluster:
 
 
 def _survey_site(shell: Shell, access: Access) -> Cluster:
-    settings, partition_list, node_list, job_list = outputs(shell, SITE_COMMANDS)
+    doubting = DoubtingShell(shell, "squeue", _IN_USE, "; with PrivateData=jobs, make this user a Slurm operator")
+    settings, partition_list, node_list, job_list = outputs(doubting, SITE_COMMANDS)
     config = _parse_config(settings)
     if "SLURM_VERSION" not in config:
         raise unreadable("scontrol show config", settings)
     jobs = parse_site_jobs(job_list)
-    hidden = "jobs" in syntax.names(config.get("PrivateData"))
-    if hidden and not jobs and re.search(r" CPUAlloc=[1-9]", node_list):
-        raise ClusterError("PrivateData hides other people's jobs from this user; make it a Slurm operator")
     qos_list = ""
     # Of accounting's limits, only those of a partition's own QOS bind everyone.
     if "limits" in config.get("AccountingStorageEnforce", "") and re.search(r" QoS=(?!N/A)", partition_list):

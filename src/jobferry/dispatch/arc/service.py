@@ -47,5 +47,7 @@ class Service:
         cluster = cluster_in_arc_info(self.client.info(), self.name, identity, self._tell)
         if cluster.error:
             raise ClusterError(cluster.error)
-        cluster = structs.replace(cluster, name=self.name, system="arc", arc_url=self.url, url_schemes=GRID_URL_SCHEMES)
+        cluster = structs.replace(
+            cluster, name=self.name, system="arc", shares_files=False, arc_url=self.url, url_schemes=GRID_URL_SCHEMES
+        )
         return Survey(as_configured(cluster, self.settings))

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from jobferry.batch.condor.flavours import FILE_TRANSFER
 from jobferry.dispatch.condor.watching import CondorInquiry
 from jobferry.dispatch.shell_way import ShellWay
 from jobferry.sites.site import Survey
@@ -18,4 +17,4 @@ class CondorWay(ShellWay):
     def _carrier_for(self, survey: Survey) -> "type[Carrier]":
         from jobferry.dispatch.condor.sending import SandboxCarrier
 
-        return SandboxCarrier if survey.cluster.flavour == FILE_TRANSFER else super()._carrier_for(survey)
+        return super()._carrier_for(survey) if survey.cluster.shares_files else SandboxCarrier

@@ -21,8 +21,6 @@ from jobferry.sites.spec import Staged, definitions, job_line
 # No folder holds these: where A-REX runs jobs on a scratch disk, it cannot move back a folder that holds stdout.
 OWN_PREFIX = ".jobferry."
 LAUNCHER, REPORT, STDOUT, STDERR = (OWN_PREFIX + name for name in ("sh", "report", "stdout", "stderr"))
-# A-REX leaves the batch system's own variables to the job, and these tell which system it is.
-_ALLOCATION_VARIABLES = {"slurm": "SLURM_JOB_NODELIST", "pbs": "PBS_NODEFILE", "lsf": "LSB_MCPU_HOSTS"}
 
 
 class Report(Struct, frozen=True):
@@ -51,9 +49,11 @@ def launcher_script(submission: int, number: int, job: Job, resources: Resources
 
 @cache
 def _preamble() -> str:
+    # A-REX leaves the batch system's own variables to the job, and they tell which system it is.
     allocations = "".join(
-        f'if [ -n "${{{variable}:-}}" ]; then\n{table.control(system).ALLOCATION}\nreturn\nfi\n'
-        for system, variable in _ALLOCATION_VARIABLES.items()
+        f'if [ -n "${{{system.hosts_variable}:-}}" ]; then\n{table.control(name).ALLOCATION}\nreturn\nfi\n'
+        for name, system in table.SYSTEMS.items()
+        if system.hosts_variable
     )
     own = Path(__file__).with_suffix(".sh").read_text(encoding="utf-8")
     return f"{own}jf_allocation() {{\n{allocations}}}\n{script('runner/folder.sh')}"

@@ -27,8 +27,7 @@ for jf_folder in claims jobs lanes logs pulses; do [ -d $jf_folder ] || mkdir -p
 jf_signalled=
 trap 'jf_signalled=yes' TERM HUP INT
 trap : USR1 USR2
-# These are how LSF ends a job at its limits.
-[ -z "${LSB_JOBID:-}" ] || trap 'jf_signalled=yes' USR2 XCPU
+for jf_signal in ${jf_stop_signals:-}; do trap 'jf_signalled=yes' "$jf_signal"; done
 jf_read_clock
 jf_began=${3:-${jf_now%.*}}
 
