@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import subprocess
 
 import pytest
 
@@ -12,6 +13,8 @@ from jobferry.dispatch.freezing import freeze
 from jobferry.model.job import Input, Job
 
 LARGE = 2**20
+SUMS = "find data -type f -exec cksum {} + -o -print | LC_ALL=C sort | cksum"
+TAR = shutil.which("tar")
 
 
 def sent(user, *arguments):
@@ -21,7 +24,7 @@ def sent(user, *arguments):
 
 
 def entries(user):
-    return [path for path in user.home.glob("work/cache-*/*/*") if len(path.name) > 60]
+    return [path for path in user.home.glob("work/cache-*/**/*") if len(path.name) > 60]
 
 
 def test_only_new_content_is_sent(anywhere):
@@ -70,21 +73,78 @@ def test_also_while_the_job_waits(user, name):
 def test_an_interrupted_upload_resumes(user, damaged):
     content = random.Random(1).randbytes(20 * 2**20)
     (user.folder / "large").write_bytes(content)
-    cut = f'[ $# -gt 0 ] && exec {shutil.which("cat")} "$@"; head -c 15000000; kill -KILL 0'
-    user.configure("local", bin_path=user.stand_in("cat", cut))
+    cut = f'head -c 15000000 | {TAR} "$@"; kill -KILL 0'
+    user.configure("local", bin_path=user.stand_in("tar", cut))
     user("submit", "--input", "large", "--", "true")
     user("cancel", 1)
+    arrived = entries(user)[0].stat().st_size
+    assert 14_000_000 < arrived < 15_000_000
     if damaged:
-        entries(user)[0].write_bytes(bytes(15_000_000))
+        tamper(entries(user)[0])
     user.configure("local")
-    rest = len(content) - 15_000_000
+    rest = len(content) - arrived
     assert sent(user, "--input", "large", "--", "sha256sum", "large") == rest + damaged * len(content)
     assert user("logs", 2).stdout.startswith(hashlib.sha256(content).hexdigest())
 
 
+def test_the_files_that_arrived_before_a_break_are_not_sent_again(user):
+    for name in "abcd":
+        user.write(f"data/{name}", name * 100_000)
+    user.configure("local", bin_path=user.stand_in("tar", f'head -c 203000 | {TAR} "$@"; kill -KILL 0'))
+    user("submit", "--input", "data", "--", "true")
+    user("cancel", 1)
+    user.configure("local")
+    assert 200_000 <= sent(user, "--input", "data", "--", "sh", "-c", "cat data/? | tr -s a-d") < 210_000
+    assert user("logs", 2).stdout == "abcd"
+
+
+def crowd(user):
+    """A folder with enough small files for bundles, some of them awkward."""
+    names = [f"{number % 7}/{number}" for number in range(1200)] + ["long/" * 30 + "name", "a\\n b\n'é", "-f", "empty"]
+    for name in names:
+        user.write(f"data/{name}", name * 20 * (name != "empty"))
+    user.write("data/medium", "m" * 100_000)
+    user.write("data/program", "#!/bin/sh\n")
+    (user.folder / "data/program").chmod(0o755)
+    (user.folder / "data/hollow").mkdir()
+    return "--input", "data", "--", "sh", "-c", f"data/program && {SUMS} && echo new > data/0/0"
+
+
+def sums_here(user):
+    return subprocess.check_output(SUMS, shell=True, cwd=user.folder, text=True)
+
+
+def test_many_small_files_travel_in_bundles(anywhere):
+    anywhere("run", *crowd(anywhere))
+    assert anywhere.results(1, 1) == {"data/0/0": "new\n", "stdout": sums_here(anywhere), "stderr": ""}
+
+
+def test_of_a_bundle_only_the_changes_are_sent(user):
+    job = crowd(user)
+    sent(user, *job)
+    assert len(entries(user)) < 20
+    assert sent(user, *job) == 0
+    user.write("data/3/3", "changed")
+    user.write("data/3/new", "added")
+    (user.folder / "data/5/5").unlink()
+    user("plan", *job)
+    assert sent(user, *job) == 2 * 1024  # Each with its tar header.
+    assert user("logs", 3).stdout == sums_here(user)
+
+
+def test_a_patch_that_goes_wrong_is_sent_whole(user):
+    job = crowd(user)
+    sent(user, *job)
+    user.write("data/3/3", "changed")
+    spoiled = f'case $1 in if=../*) echo spoiled ;; *) exec {shutil.which("dd")} "$@" ;; esac'
+    user.configure("local", bin_path=user.stand_in("dd", spoiled))
+    assert sent(user, *job) > 10_000
+    assert user("logs", 2).stdout == sums_here(user)
+
+
 def test_two_clients_send_a_file_once(user):
     (user.folder / "large").write_bytes(bytes(size := 9 * 2**20))
-    user.configure("local", bin_path=user.stand_in("cat", f'[ $# -gt 0 ] || sleep 2; exec {shutil.which("cat")} "$@"'))
+    user.configure("local", bin_path=user.stand_in("tar", f'sleep 1; exec {TAR} "$@"'))
     clients = [user.start("submit", "--json", "--input", "large", "--", "true") for _ in range(2)]
     assert sorted(json.loads(client.communicate()[0])["sent_bytes"]["local"] for client in clients) == [0, size]
     user("wait", 1, 2)
@@ -110,13 +170,15 @@ def test_an_unchanged_file_is_not_hashed_again(tmp_path, monkeypatch):
     assert freeze([job], print).all == first
 
 
-def test_a_submit_with_new_small_inputs_takes_four_round_trips(user, bed):
+def test_a_submit_with_new_inputs_of_any_size_takes_four_round_trips(user, bed):
     user.add(bed, "south")
     user("clusters")
     user.write("data/small", "x")
+    for name in "ab":
+        user.write(f"data/{name}", name * 20 * LARGE)
     calls = user.folder / "calls"
     user.environment["PATH"] = (
         user.stand_in("ssh", f'echo >>{calls}; exec {shutil.which("ssh")} "$@"') + ":/usr/bin:/bin"
     )
-    assert user.json("submit", "--input", "data", "--", "true")["sent_bytes"] == {"south": 1}
+    assert user.json("submit", "--input", "data", "--", "true")["sent_bytes"] == {"south": 40 * LARGE + 1}
     assert len(calls.read_text()) == 4

@@ -183,8 +183,8 @@ class Line:
         calls = [lambda late=False, c=c: self._world.carry_out(self._cluster, self._shell, c, late) for c in commands]
         return self._run(calls)
 
-    def upload(self, command, write):
-        return self._run([lambda late=False: self._shell.upload(command, write)], may_be_late=False)[0]
+    def upload(self, *arguments):
+        return self._run([lambda late=False: self._shell.upload(*arguments)], may_be_late=False)[0]
 
     def download(self, command, read):
         return self._run([lambda late=False: self._shell.download(command, read)], may_be_late=False)[0]

@@ -1,45 +1,43 @@
 """The cache of inputs on one cluster: each file once, named by its content.
 
-An entry is BATCH/KEY. It counts only while it is no newer than BATCH/complete, which is written
-last, so an entry that was changed, purged or never finished is simply sent again.
+An upload makes a batch of entries, BATCH/KEY. One counts only while it is no newer than BATCH/complete, which is
+written last, so an entry that was changed, purged or never finished is simply sent again. Until then the batch is
+in partial/.
 """
 
-import hashlib
-import io
-import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from jobferry.batch.base import Result
+from jobferry.dispatch import bundles
 from jobferry.dispatch.archive import Archive
-from jobferry.dispatch.freezing import File, Snapshot, digest_of
+from jobferry.dispatch.freezing import ChangedInputError, open_frozen
+from jobferry.dispatch.snapshots import File, Snapshot
 from jobferry.folders import locked, state_folder
-from jobferry.journal.contents import Contents, signature
-from jobferry.model.errors import ClusterError, JobferryError
+from jobferry.journal.contents import Contents
+from jobferry.model.errors import ClusterError
 from jobferry.model.tokens import new_token
 from jobferry.model.units import format_bytes
 from jobferry.sites.site import Site
 
 SMALLEST_LINKED_BYTES = 2**20
-_LARGEST_BATCHED_BYTES = 8 * 2**20
-_BATCH_BYTES = 16 * 2**20
 _BLOCK_BYTES = 2**18
 _COARSE_CLOCK_S = 0.02  # A file's time may lag by a tick.
-_KEY = r"[0-9a-f]{64}x?"
-_ENTRY = re.compile(rf"^[0-9a-f]{{16}}/({_KEY})$", re.MULTILINE)
-_PARTIAL = re.compile(rf"^ *(\d+) partial/(({_KEY})\.[0-9a-f]{{16}})$", re.MULTILINE)
+_SLOWEST_CHECK_BYTES_PER_S = 20 * 2**20
+_ENTRY = r"(([0-9a-f]{16})/([0-9a-f]{64}x?))"
+_WHOLE, _UNCHECKED = re.compile(rf"^{_ENTRY}$", re.MULTILINE), re.compile(rf"^ *(\d+) partial/{_ENTRY}$", re.MULTILINE)
 
-Wanted = tuple[Snapshot, File]
+Wanted = dict[str, tuple[Snapshot, File]]
+"""By key."""
 
 
-class ChangedInputError(JobferryError):
-    def __init__(self, snapshot: Snapshot, file: File) -> None:
-        path = os.fsdecode(snapshot.path_of(file))
-        super().__init__(f"the input {path} has changed or gone since the job was submitted")
-        self.snapshot = snapshot
+class _Remnant(NamedTuple):
+    """What an upload that broke off has left of one file."""
+
+    batch: str
+    size: int
 
 
 class UnpackError(ClusterError):
@@ -56,7 +54,8 @@ def require_stored(result: Result) -> str:
 
 def _mode(file: File) -> int:
     """What is linked is read-only."""
-    return (0o400 if file.size >= SMALLEST_LINKED_BYTES else 0o600) | (0o100 if file.executable else 0)
+    linked = file.size >= SMALLEST_LINKED_BYTES
+    return (0o400 if linked else 0o600) | (0o100 if file.executable else 0)
 
 
 def cache_name(journal_token: str) -> str:
@@ -77,7 +76,7 @@ class Cache:
         self.sent_bytes = 0
         self.used = False
         self._site, self._progress = site, progress
-        self._partials: dict[str, tuple[str, int]] = {}
+        self._remnants: dict[str, _Remnant] = {}  # By key.
         self._due_bytes = 0
         self._looked_at = 0.0
 
@@ -86,47 +85,119 @@ class Cache:
         self.read(self._site.shell.run_all([["jf_cache_list", self.folder]], patient=True)[0].output(), asked_at)
 
     def read(self, listing: str, asked_at: float) -> None:
-        self._looked_at = asked_at
-        self.entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(listing)}
-        self._partials = {key: (name, int(size)) for size, name, key in _PARTIAL.findall(listing)}
+        self._looked_at, self.entries = asked_at, {}
+        self._note_entries(listing)
+        found = sorted(_UNCHECKED.findall(listing), key=lambda remnant: int(remnant[0]))
+        self._remnants = {key: _Remnant(batch, int(size)) for size, _, batch, key in found}
+
+    def _note_entries(self, listing: str) -> None:
+        self.entries |= {key: entry for entry, _, key in _WHOLE.findall(listing)}
 
     def missing_bytes(self, snapshot: Snapshot) -> int:
-        return sum(file.size for file in snapshot.files if file.key not in self.entries)
+        return sum(file.size for file in snapshot.cached if file.key not in self.entries)
+
+    def _missing(self, snapshots: list[Snapshot]) -> Wanted:
+        return {f.key: (snapshot, f) for snapshot in snapshots for f in snapshot.cached if f.key not in self.entries}
 
     def supply(self, snapshots: list[Snapshot]) -> None:
         """Send what it lacks. Raises ClusterError or ChangedInputError; what had arrived by then stays."""
         self.used |= bool(snapshots)
-        if not any(map(self._lacks, snapshots)):
+        if not self._missing(snapshots):
             return
         # One client at a time, or two would send the same file or take over each other's.
-        with locked(state_folder(), f"upload-{self._site.name}"):
+        with locked(state_folder(), f"upload-{self._site.name}"), Contents(state_folder()) as contents:
             stamp = state_folder() / "locks" / f"uploaded-{self._site.name}"
             if not self._looked_at or (stamp.exists() and stamp.stat().st_mtime > self._looked_at - _COARSE_CLOCK_S):
                 self.look()
             try:
-                self._send_missing(snapshots)
+                self._send_missing(snapshots, contents)
             finally:
                 stamp.touch()
 
-    def _lacks(self, snapshot: Snapshot) -> bool:
-        return any(file.key not in self.entries for file in snapshot.files)
+    def _send_missing(self, snapshots: list[Snapshot], contents: Contents) -> None:
+        missing = self._missing(snapshots)
+        for batch in {self._remnants[key].batch for key in missing if key in self._remnants}:
+            self._take_over(batch, missing, contents)
+        # A patch fails if the bundle that it starts from has just been changed or purged.
+        for patching in (True, False):
+            if missing := self._missing(snapshots):
+                self._send(missing, patching, contents)
+        if self._missing(snapshots):
+            raise ClusterError("an upload did not arrive whole")
 
-    def _send_missing(self, snapshots: list[Snapshot]) -> None:
-        missing = {f.key: (snapshot, f) for snapshot in snapshots for f in snapshot.files if f.key not in self.entries}
-        self._due_bytes = self.sent_bytes + sum(file.size for _, file in missing.values())
-        with Contents(state_folder()) as contents:
-            batch: list[Wanted] = []
-            batch_bytes = 0
-            for wanted in missing.values():
-                if wanted[1].size > _LARGEST_BATCHED_BYTES:
-                    self._send_alone(wanted, contents)
-                    continue
-                batch.append(wanted)
-                if (batch_bytes := batch_bytes + wanted[1].size) >= _BATCH_BYTES:
-                    self._send_batch(batch, contents)
-                    batch, batch_bytes = [], 0
-            if batch:
-                self._send_batch(batch, contents)
+    def _take_over(self, batch: str, wanted: Wanted, contents: Contents) -> None:
+        """Goes on with the file at which an upload broke off. The cluster then keeps those whose digests are right."""
+        sizes = {key: remnant.size for key, remnant in self._remnants.items() if remnant.batch == batch}
+        cut = next((key for key, size in sizes.items() if key in wanted and size < wanted[key][1].size), None)
+        self._remnants = {key: remnant for key, remnant in self._remnants.items() if key not in sizes}
+        rest_bytes = wanted[cut][1].size - sizes[cut] if cut else 0
+        self._due_bytes = self.sent_bytes + rest_bytes
+
+        def write(stream: BinaryIO) -> None:
+            stream.writelines(self._blocks(*wanted[cut], contents, sizes[cut]) if cut else ())
+
+        command = ["jf_cache_take_over", self.folder, batch, new_token()]
+        command += [cut, f"{_mode(wanted[cut][1]):o}"] if cut else []
+        result = self._site.shell.upload(command, write, _checking_s(sum(sizes.values()) + rest_bytes))
+        if not result.status:  # It may have been purged since.
+            self._note_entries(require_stored(result))
+
+    def _send(self, wanted: Wanted, patching: bool, contents: Contents) -> None:
+        batch = new_token()
+        self._due_bytes = self.sent_bytes + sum(file.size for _, file in wanted.values())
+        patchable = {key: own for key, own in wanted.items() if patching and self._forerunner(*own)}
+
+        def write(stream: BinaryIO) -> None:
+            archive = Archive(stream)
+            with archive.top_folder(batch):
+                patched = self._add_patches(archive, patchable, contents)
+                for key, (snapshot, file) in wanted.items():
+                    if key not in patched:
+                        archive.file_from(key, self._blocks(snapshot, file, contents), file.size, _mode(file))
+            archive.close()
+
+        patching_s = _checking_s(sum(file.size for _, file in patchable.values())) if patchable else 0
+        result = self._site.shell.upload(["jf_cache_store", self.folder, batch], write, patching_s)
+        if result.status:  # Most likely the disk is full.
+            self._site.shell.run_all([["jf_remove", f"{self.folder}/partial/{batch}"]], patient=True)
+        self._note_entries(require_stored(result))
+
+    def _forerunner(self, snapshot: Snapshot, file: File) -> str | None:
+        return self.entries.get(snapshot.forerunners.get(file.digest, ""))
+
+    def _add_patches(self, archive: Archive, wanted: Wanted, contents: Contents) -> set[str]:
+        """Returns the bundles that the cluster is to put together, mostly from those that they replace."""
+        ends: dict[str, list[int]] = {key: [] for key in wanted}
+        for snapshot in {id(snapshot): snapshot for snapshot, _ in wanted.values()}.values():
+            for file in snapshot.files:
+                if file.offset is not None and file.digest in wanted and wanted[file.digest][0] is snapshot:
+                    ends[file.digest].append(file.offset + file.size)
+        patched, recipe = set(), []
+        for key, (snapshot, file) in wanted.items():
+            earlier, bundle = contents.content(snapshot.forerunners[key]), contents.content(key)
+            if earlier and bundle and (patch := bundles.patch(earlier, bundle, ends[key])):
+                pieces, sent = patch
+                archive.file(f"patches/{key}", sent)
+                sources = {True: f"patches/{key}", False: f"../../{self._forerunner(snapshot, file)}"}
+                recipe += [f"{key} {sources[is_sent]} {start} {blocks}\n" for is_sent, start, blocks in pieces]
+                patched.add(key)
+                self._due_bytes -= file.size - len(sent)
+                self._count(len(sent))
+        if patched:
+            archive.file("patches/recipe", "".join(recipe))
+        return patched
+
+    def _blocks(self, snapshot: Snapshot, file: File, contents: Contents, start: int = 0) -> Iterator[bytes]:
+        """Never more or fewer bytes than the archive was promised."""
+        with open_frozen(snapshot, file, contents) as source:
+            source.seek(start)
+            left = file.size - start
+            while left and (block := source.read(min(left, _BLOCK_BYTES))):
+                left -= len(block)
+                yield block
+                self._count(len(block))
+        if left:
+            raise ChangedInputError(snapshot, file)
 
     def _count(self, size: int) -> None:
         self.sent_bytes += size
@@ -134,73 +205,6 @@ class Cache:
             f"Sending to {self._site.name}: {format_bytes(self.sent_bytes)} of {format_bytes(self._due_bytes)}"
         )
 
-    def _send_batch(self, batch: list[Wanted], contents: Contents) -> None:
-        name = new_token()
 
-        def write(stream: BinaryIO) -> None:
-            archive = Archive(stream)
-            with archive.top_folder(name):
-                for snapshot, file in batch:
-                    with open_frozen(snapshot, file, contents) as source:
-                        content = source.read()
-                    if hashlib.sha256(content).hexdigest() != file.digest:
-                        raise ChangedInputError(snapshot, file)
-                    archive.file(file.key, content, _mode(file))
-            archive.close()
-
-        require_stored(self._site.shell.upload(["jf_unpack", self.folder, name], write))
-        self.entries |= {file.key: f"{name}/{file.key}" for _, file in batch}
-        self._count(sum(file.size for _, file in batch))
-
-    def _send_alone(self, wanted: Wanted, contents: Contents) -> None:
-        """Goes on from where an earlier upload broke off. The cluster then checks the digest of the whole."""
-        file, shell = wanted[1], self._site.shell
-        earlier, offset = self._partials.pop(file.key, ("", 0))
-        name, entry = f"{file.key}.{new_token()}", f"{new_token()}/{file.key}"
-
-        def write(stream: BinaryIO) -> None:
-            with open_frozen(*wanted, contents) as source:
-                source.seek(offset)
-                while block := source.read(_BLOCK_BYTES):
-                    self._count(stream.write(block))
-
-        self._due_bytes -= offset
-        appended = shell.upload(["jf_append", self.folder, name, earlier], write)
-        if not (earlier and appended.status):  # The earlier upload may have been purged since.
-            require_stored(appended)
-            check = [file.digest] if earlier else []
-            commit = ["jf_commit", self.folder, name, entry, f"{_mode(file):o}", str(file.size), *check]
-            if "wrong" not in require_stored(shell.run_all([commit], timeout_s=_checking_s(file))[0]):
-                self.entries[file.key] = entry
-                return
-        if not earlier:
-            raise ClusterError("an upload did not arrive whole")
-        self._due_bytes += file.size
-        self._send_alone(wanted, contents)
-
-
-def _checking_s(file: File) -> float:
-    slowest_bytes_per_s = 20 * 2**20
-    return 60 + file.size / slowest_bytes_per_s
-
-
-@contextmanager
-def open_frozen(snapshot: Snapshot, file: File, contents: Contents) -> Iterator[BinaryIO]:
-    """The file as it was at submission. Raises ChangedInputError, also if it changes while it is being read."""
-    if (content := contents.content(file.digest)) is not None:
-        yield io.BytesIO(content)
-        return
-    path = snapshot.path_of(file)
-    try:
-        source = open(path, "rb")  # noqa: PTH123, SIM115
-    except OSError:
-        raise ChangedInputError(snapshot, file) from None
-    with source:
-        before = signature(os.fstat(source.fileno()))
-        if digest_of(source, path, contents) != file.digest:
-            raise ChangedInputError(snapshot, file)
-        contents.commit()
-        source.seek(0)
-        yield source
-        if signature(os.fstat(source.fileno())) != before:
-            raise ChangedInputError(snapshot, file)
+def _checking_s(size: int) -> float:
+    return 60 + size / _SLOWEST_CHECK_BYTES_PER_S

@@ -5,7 +5,7 @@ import re
 
 from jobferry.dispatch.cache import cache_folder
 from jobferry.dispatch.destination import is_safe_here
-from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.ways import Way, way_to
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.contents import Contents
@@ -19,7 +19,7 @@ from jobferry.model.states import count_unfinished
 from jobferry.model.units import and_more, counted
 from jobferry.sites.site import Site, side_by_side
 
-_CACHED = re.compile(r"\./(?:[0-9a-f]{16}|partial)/([0-9a-f]{64}x?)(?:\.[0-9a-f]{16})?")
+_CACHED = re.compile(r"\./(?:partial/)?[0-9a-f]{16}/([0-9a-f]{64}x?)")
 _JOBS_FOLDER = re.compile(r"/(?:[^/]+/jobs|checkpoints)/[0-9]+\Z")
 
 
@@ -110,7 +110,7 @@ def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]], ways: dic
     journal = workspace.journal
     with journal.freeing_inputs():
         stored = (body for submission in list_submissions(journal) for body in load_snapshots(journal, submission.id))
-        needed = {file.key for snapshot in Snapshots.decode(stored).all for file in snapshot.files}
+        needed = {file.key for snapshot in Snapshots.decode(stored).all for file in snapshot.cached}
         with Contents(journal.folder) as contents:
             contents.keep_only({key.removesuffix("x") for key in needed})
         caches = [(name, cache_folder(workdir, journal.token)) for name, workdir in workdirs]

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from jobferry.dispatch.destination import Destination
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.index import write_index
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.transfer import Choice, Delivery
 from jobferry.dispatch.ways import way_to
 from jobferry.dispatch.workspace import Selection, Workspace

@@ -11,7 +11,7 @@ from jobferry.broker.placing import Broker, Placement, Refusals, shape_of
 from jobferry.broker.rejection import Reason, Rejection
 from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.cache import Cache
-from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.journal.jobs import Held
 from jobferry.model.job import Job
 from jobferry.model.sweep import Sweep

@@ -12,7 +12,8 @@ from jobferry.batch.base import Refusal
 from jobferry.broker.packing import lay_out
 from jobferry.broker.placing import Placement
 from jobferry.broker.target import Allowance, Target
-from jobferry.dispatch.cache import ChangedInputError, UnpackError
+from jobferry.dispatch.cache import UnpackError
+from jobferry.dispatch.freezing import ChangedInputError
 from jobferry.dispatch.groups import Member, place_group
 from jobferry.dispatch.health import FAILURES_TO_PAUSE, Health, observed_runtime_s
 from jobferry.dispatch.planning import Planner, save_survey, unhonoured

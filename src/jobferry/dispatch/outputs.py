@@ -4,7 +4,7 @@ import os
 
 from msgspec import Struct, field
 
-from jobferry.dispatch.freezing import Snapshots
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.model.job import Job, Output, Source
 from jobferry.model.patterns import covers, fixed_start, within
 

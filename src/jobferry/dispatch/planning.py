@@ -14,10 +14,10 @@ from jobferry.broker.correction import NEWEST_WAITS, SeenWait
 from jobferry.broker.placing import Broker, Placement
 from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.cache import Cache, cache_folder, cache_name
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.groups import Grouping
 from jobferry.dispatch.obstacles import obstacle
 from jobferry.dispatch.own_policies import policy_for
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.answers import Answer

@@ -14,9 +14,9 @@ from jobferry.batch.base import Command, Refusal, Request
 from jobferry.broker.packing import Layout
 from jobferry.dispatch.archive import Archive
 from jobferry.dispatch.cache import Cache, require_stored
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.groups import Member
 from jobferry.dispatch.polling import handle_of
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.staging import Staging
 from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from jobferry.dispatch.archive import Archive
 from jobferry.dispatch.cache import SMALLEST_LINKED_BYTES, Cache
-from jobferry.dispatch.freezing import Snapshots, is_program
+from jobferry.dispatch.snapshots import File, Snapshots, is_program
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Input, Job, Source
 from jobferry.model.replicas import Catalogue, Replica, replicas_for
@@ -48,10 +48,14 @@ class Staging:
                 snapshot = self._snapshots.all[number]
                 for path in snapshot.folders:
                     archive.folder(f"{number}/copy/{os.fsdecode(path)}")
-                for file in snapshot.files:
+                for position, bundle in enumerate(snapshot.bundles):
+                    archive.link(f"{number}/unpack/{position}", self._path_of(bundle))
+                for file in snapshot.loose:
                     side = "link" if file.size >= SMALLEST_LINKED_BYTES else "copy"
-                    target = f"{self._cache.folder}/{self._cache.entries[file.key]}"
-                    archive.link(f"{number}/{side}/{os.fsdecode(file.path)}", target)
+                    archive.link(f"{number}/{side}/{os.fsdecode(file.path)}", self._path_of(file))
+
+    def _path_of(self, file: File) -> str:
+        return f"{self._cache.folder}/{self._cache.entries[file.key]}"
 
     def steps(self, job: Job) -> dict[str, Staged]:
         return {entry.name: self._step(job, entry) for entry in job.inputs}
@@ -74,7 +78,7 @@ class Staging:
     def _local_step(self, job: Job, entry: Input) -> Staged:
         snapshot = self._snapshots.all[number := self._snapshots.number_of(job, entry)]
         if snapshot.folders:
-            return Staged("jf_copy_tree", self._trees[number], (str(len(snapshot.files)),))
+            return Staged("jf_copy_tree", self._trees[number], (str(len(snapshot.cached)),))
         [file] = snapshot.files
         source = self._cache.entries[file.key]
         if file.size < SMALLEST_LINKED_BYTES:

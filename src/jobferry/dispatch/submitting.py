@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from jobferry.broker.explanations import Verdict
 from jobferry.describe.read import Description, require_inputs
-from jobferry.dispatch.freezing import Snapshots, freeze
+from jobferry.dispatch.freezing import freeze
 from jobferry.dispatch.groups import Member, as_new, place_group
 from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import health_of
@@ -16,6 +16,7 @@ from jobferry.dispatch.in_place import pin_folders
 from jobferry.dispatch.own_policies import is_lacking
 from jobferry.dispatch.planning import Planner, check_names, unhonoured
 from jobferry.dispatch.scripts import place_scripts, tell_of_scripts
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.throttling import throttled
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import load_held

@@ -11,8 +11,8 @@ from msgspec import Struct
 from jobferry.batch.base import Command
 from jobferry.dispatch import outputs
 from jobferry.dispatch.destination import Destination
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.outputs import Listing, parse_listings
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
 from jobferry.model.errors import ClusterError

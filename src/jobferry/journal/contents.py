@@ -3,12 +3,13 @@
 They are kept apart from the journal, which should stay small.
 """
 
+import hashlib
 import os
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from jobferry.folders import private_folder
 from jobferry.journal.database import explaining_faults
@@ -22,8 +23,17 @@ _SCHEMA = """
 """
 
 
-def signature(found: os.stat_result) -> str:
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}"
+class Version(NamedTuple):
+    """What shows, without reading them, that some files have not changed."""
+
+    signature: str
+    changed_at_ns: int
+
+
+def version_of(*found: os.stat_result, names: Iterable[bytes] = ()) -> Version:
+    facts = [(file.st_ino, file.st_size, file.st_mtime_ns, file.st_ctime_ns) for file in found]
+    signature = hashlib.blake2b(f"{facts} {list(names)}".encode(), digest_size=16).hexdigest()
+    return Version(signature, max(fact[3] for fact in facts))
 
 
 class Contents:
@@ -49,14 +59,19 @@ class Contents:
     def commit(self) -> None:
         self._db.commit()
 
-    def known_digest(self, path: bytes, found: os.stat_result) -> str | None:
+    def known_digest(self, path: bytes, version: Version) -> str | None:
         query = "SELECT digest FROM seen WHERE path = ? AND signature = ?"
-        row = self._db.execute(query, (path, signature(found))).fetchone()
+        row = self._db.execute(query, (path, version.signature)).fetchone()
         return row[0] if row else None
 
-    def remember(self, path: bytes, found: os.stat_result, digest: str, read_at_ns: int) -> None:
-        if read_at_ns - found.st_ctime_ns > _SETTLED_NS:
-            self._db.execute("INSERT OR REPLACE INTO seen VALUES (?,?,?)", (path, signature(found), digest))
+    def last_digest(self, path: bytes) -> str | None:
+        row = self._db.execute("SELECT digest FROM seen WHERE path = ?", (path,)).fetchone()
+        return row[0] if row else None
+
+    def remember(self, path: bytes, version: Version, digest: str, seen_at_ns: int) -> None:
+        settled = seen_at_ns - version.changed_at_ns > _SETTLED_NS
+        row = (path, version.signature if settled else None, digest)
+        self._db.execute("INSERT OR REPLACE INTO seen VALUES (?,?,?)", row)
 
     def holds(self, digest: str) -> bool:
         return self._db.execute("SELECT 1 FROM content WHERE digest = ?", (digest,)).fetchone() is not None
@@ -65,8 +80,9 @@ class Contents:
         self._db.execute("INSERT OR IGNORE INTO content VALUES (?,?)", (digest, content))
 
     def content(self, digest: str) -> bytes | None:
+        """None also for a copy that is damaged."""
         row = self._db.execute("SELECT bytes FROM content WHERE digest = ?", (digest,)).fetchone()
-        return row[0] if row else None
+        return row[0] if row and hashlib.sha256(row[0]).hexdigest() == digest else None
 
     def keep_only(self, digests: Collection[str]) -> None:
         unused = [row for row in self._db.execute("SELECT digest FROM content").fetchall() if row[0] not in digests]

@@ -81,12 +81,12 @@ class Process(io.RawIOBase):
         self._written += len(data)
         return len(data)
 
-    def finish(self) -> int:
+    def finish(self, busy_s: float = 0) -> int:
         """Close the pipe and wait for the exit status."""
         assert self._child is not None
         self._pipe.close()
         try:
-            return self._child.wait(self._timeout_s)
+            return self._child.wait(self._timeout_s + busy_s)
         except subprocess.TimeoutExpired:
             raise TimeoutError from None
 

@@ -75,8 +75,8 @@ class Shell:
                 process.finish()  # Messages may arrive after the output has ended.
             return self._results(mark, len(commands), b"".join(chunks), process.stderr())
 
-    def upload(self, command: Command, write: Callable[[BinaryIO], None]) -> Result:
-        """Run a command on what `write` writes. The deadline is for a stall, not for the whole."""
+    def upload(self, command: Command, write: Callable[[BinaryIO], None], busy_s: float = 0) -> Result:
+        """Run a command on what `write` writes. The deadline is for a stall; it may then be busy for `busy_s` more."""
         mark, script = self._script([command], "")
         # dd, unlike sh itself, reads no further than the script.
         reader = ["sh", "-c", f'eval "$(dd bs=1 count={len(script)} 2>/dev/null)"']
@@ -87,7 +87,7 @@ class Shell:
                     stream.write(script)
                     write(stream)
                     stream.flush()
-                process.finish()
+                process.finish(busy_s)
             return self._results(mark, 1, process.stdout(), process.stderr())[0]
 
     def download(self, command: Command, read: Callable[[BinaryIO], None]) -> Result:

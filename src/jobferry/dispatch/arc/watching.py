@@ -7,8 +7,8 @@ from jobferry.batch.base import Ending, Observation, Phase
 from jobferry.dispatch.arc.sending import launcher_for
 from jobferry.dispatch.arc.service import Service
 from jobferry.dispatch.evidence import Sighting, Watched
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.judging import Inquest
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.answers import Answer
 from jobferry.journal.jobs import load_ticket

@@ -10,8 +10,8 @@ from jobferry.batch.condor.submit import MEMBERS, SANDBOX_SCRIPT
 from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.archive import Archive
 from jobferry.dispatch.cache import Cache
-from jobferry.dispatch.freezing import Snapshots
 from jobferry.dispatch.shipment import Carrier, Load
+from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.staging import Staging
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Input, Job

@@ -20,13 +20,21 @@ jf_link_file() {
     jf_intact "$1" "$2" && jf_make_room "$2" && jf_share "$jf_cache/$1" "$2"
 }
 
-# A tree is two folders of links into the cache: the files to copy, and those to link.
+# A tree is three folders of links into the cache: the bundles to unpack, the files to copy, and those to link.
 jf_copy_tree() {
     jf_tree=$jf_parcel/../$1
     jf_count=$(find -L "$jf_tree" -type f ! -newer "$jf_parcel/complete" -exec printf '%.0s\n' {} + | wc -l)
     [ $((jf_count)) -eq "$3" ] || jf_stale "$2" || return
-    mkdir -p "./$2" && cp -RLpf "$jf_tree/copy/." "./$2" || return
+    mkdir -p "./$2" || return
+    [ ! -d "$jf_tree/unpack" ] || (cd "./$2" && jf_unpack_bundles "$jf_tree/unpack"/*) || return
+    cp -RLpf "$jf_tree/copy/." "./$2" || return
     [ ! -d "$jf_tree/link" ] || jf_share "$jf_tree/link/." "$2"
+}
+
+# The files get the time that marks inputs as unchanged.
+jf_unpack_bundles() {
+    for jf_bundle; do tar -xmof - <"$jf_bundle" || return; done
+    find . -type f -newer "$jf_parcel/complete" -exec touch -r "$jf_parcel/complete" {} +
 }
 
 # FILE_OR_FOLDER_OF_LINKS NAME: large inputs are links to read-only files that all jobs share.
