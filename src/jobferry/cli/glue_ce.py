@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jobferry.batch.table import NAMES, one_of
+from jobferry.cli.process import collect_rarely
 from jobferry.model.errors import JobferryError
+from jobferry.provider.formats import FORMATS
 from jobferry.provider.options import Options, batch_system, host_name
 from jobferry.provider.publish import publish
 from jobferry.reading import values
@@ -55,6 +57,7 @@ def _path(dest: str, metavar: str, help: str) -> dict[str, Any]:
     return _flag(dest, metavar, help, lambda text: Path(values.word(text)))
 
 
+_FORMATS = ", ".join(f"{name} ({each.title})" for name, each in FORMATS.items())
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 _FLAGS: dict[str, dict[str, dict[str, Any]]] = {
     "batch system": {
@@ -100,7 +103,7 @@ _FLAGS: dict[str, dict[str, dict[str, Any]]] = {
         "-sshworkernode": _flag("worker_node", "NODE", "ask this node for those facts over ssh", host_name),
     },
     "output": {
-        "-format": _flag("format", "glue1|glue2|json", "glue1 is the default", choices=("glue1", "glue2", "json")),
+        "-format": _flag("format", "NAME", f"{_FORMATS}; glue1 is the default", choices=FORMATS),
         "-mds-vo-name": _flag("mds_vo_name", "NAME", "of the base DN: local (the default), or resource under a BDII"),
         "-ttl": _flag("ttl_s", "SECONDS", "add entryTtl and the MDS timestamps, which OpenLDAP refuses", _interval),
     },
@@ -128,6 +131,7 @@ def _parse(program: str, arguments: Sequence[str]) -> Options:
 
 
 def main() -> int:
+    collect_rarely()
     program = Path(sys.argv[0]).name
 
     def report(message: object) -> None:

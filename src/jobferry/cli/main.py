@@ -1,6 +1,5 @@
 """The `jobferry` command."""
 
-import gc
 import sys
 from typing import Any
 
@@ -9,7 +8,7 @@ import click
 from jobferry.cli import clusters, completion, dashboard, following, replicas, results, sending, simulate
 from jobferry.cli.examples import epilog
 from jobferry.cli.output import tell
-from jobferry.cli.process import hide_env_values, use_utf8
+from jobferry.cli.process import collect_rarely, hide_env_values, use_utf8
 from jobferry.model.errors import JobferryError
 
 INTERRUPTED_STATUS = 130
@@ -74,8 +73,7 @@ def main() -> None:
     jobferry run -- python -c 'print(6 * 7)'    runs on this machine
     jobferry clusters add ALIAS                 adds a cluster that ssh reaches
     """
-    # Large requests make many objects and few cycles; the default setting spends a third of the time looking.
-    gc.set_threshold(1_000_000)
+    collect_rarely()
     use_utf8()
     hide_env_values()
 

@@ -1,6 +1,7 @@
 """This process itself: how it reads bytes, and what others can see of it."""
 
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,11 @@ def use_utf8() -> None:
     """Starts afresh in a locale that is not UTF-8, where names and commands would reach a cluster as other bytes."""
     if sys.getfilesystemencoding() != "utf-8":
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
+def collect_rarely() -> None:
+    """Large requests make many objects and few cycles; the default setting spends a third of the time looking."""
+    gc.set_threshold(1_000_000)
 
 
 def hide_env_values() -> None:

@@ -18,7 +18,7 @@ _SECTIONS = {
 }
 
 
-def write_json(publication: Publication, now: int, ttl_s: int | None) -> str:
+def write(publication: Publication, now: int, ttl_s: int | None) -> str:
     records = publication.records()
     document = {
         "created": now,

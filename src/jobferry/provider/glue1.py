@@ -1,6 +1,5 @@
-"""GLUE 1.3: the records of a computing element, a cluster and its subclusters, and their LDIF."""
+"""GLUE 1.3: the records of a computing element, a cluster and its subclusters."""
 
-import time
 from collections.abc import Sequence
 
 from jobferry.model.cluster import Cluster
@@ -115,11 +114,3 @@ def file_system_record(name: str, file_system: FileSystem, subcluster: Record) -
         GlueHostRemoteFileSystemReadOnly=file_system.read_only,
     )
     return record
-
-
-def timestamps(now: int, ttl_s: int | None) -> list[tuple[str, str]]:
-    """For Globus MDS. Today's OpenLDAP refuses an entry that has them."""
-    if ttl_s is None:
-        return []
-    start, end = (time.strftime("%Y%m%d%H%M%SZ", time.gmtime(moment)) for moment in (now, now + ttl_s))
-    return [("Mds-validfrom", start), ("Mds-validto", end), ("Mds-keepto", end), ("entryTtl", str(ttl_s))]

@@ -5,14 +5,15 @@ import time
 from jobferry.batch.base import Access
 from jobferry.batch.table import surveyor
 from jobferry.model.cluster import Cluster
-from jobferry.provider import glue1, ldif, schema
+from jobferry.provider import schema
 from jobferry.provider.bindings import read_bindings
+from jobferry.provider.formats import writer
 from jobferry.provider.gatekeeper import find_gatekeeper
 from jobferry.provider.hardware import Hosts
 from jobferry.provider.host_index import HostIndex, distinct_hosts
 from jobferry.provider.options import Options, Warn, check
 from jobferry.provider.patterns import literal, timed_patterns
-from jobferry.provider.publication import Configuration, Publication, assemble
+from jobferry.provider.publication import Configuration, assemble
 from jobferry.provider.scripts import host_information
 from jobferry.provider.static import StaticFile
 from jobferry.provider.tags import read_tags
@@ -37,7 +38,7 @@ def publish(options: Options, warn: Warn) -> str:
         hosts=_hosts(options, static, cluster),
         host_information=host_information(options.host_info, options.timeout_s) if options.host_info else [],
     )
-    return _write(assemble(cluster, site, warn), options, int(time.time()))
+    return writer(options.format).write(assemble(cluster, site, warn), int(time.time()), options.ttl_s)
 
 
 def _survey(options: Options, name: str) -> Cluster:
@@ -66,18 +67,3 @@ def _static_nodes(static: StaticFile, cluster: Cluster) -> list[str]:
     working = HostIndex((node.name, node) for node in cluster.nodes if node.up)
     names = (literal(record.name_pattern) for record in static.records if record.kind is schema.SUBCLUSTER)
     return [name for name in names if name and working.find(name)]
-
-
-def _write(publication: Publication, options: Options, now: int) -> str:
-    if options.format == "json":
-        from jobferry.provider.as_json import write_json
-
-        return write_json(publication, now, options.ttl_s)
-    if options.format == "glue2":
-        from jobferry.provider.glue2 import glue2_entries
-
-        entries = glue2_entries(publication, now, options.ttl_s)
-    else:
-        timestamps = glue1.timestamps(now, options.ttl_s)
-        entries = [record.entry(timestamps) for record in publication.records()]
-    return ldif.write([*entries, *publication.host_information])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from jobferry.provider.ldif import Entry, Rdn, distinguished_name, printable
+from jobferry.provider.ldif import Rdn, distinguished_name, printable
 from jobferry.provider.schema import Kind, Syntax
 
 Value = str | int | bool | None
@@ -72,9 +72,3 @@ class Record:
         for name in (*self.kind.classes, "GlueSchemaVersion", *sorted(needed), *added):
             unique.setdefault(name.lower(), name)
         return list(unique.values())
-
-    def entry(self, timestamps: Iterable[tuple[str, str]] = ()) -> Entry:
-        classes = [("objectClass", name) for name in self.classes()]
-        return Entry(
-            self.dn, [*classes, *((name, text) for name in self.names() for text in self.all(name)), *timestamps]
-        )

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from jobferry.batch.tally import least
+from jobferry.provider import ldif
 from jobferry.provider.elements import Element
 from jobferry.provider.ldif import Entry, Rdn, distinguished_name, printable
 from jobferry.provider.publication import RULE, Publication
@@ -267,5 +268,5 @@ class _Tree:
                 yield self._entry(kind, self._id(kind, storage_element, path), self._service, _prefixed(kind, values))
 
 
-def glue2_entries(publication: Publication, now: int, ttl_s: int | None) -> list[Entry]:
-    return list(_Tree(publication, now, ttl_s).entries())
+def write(publication: Publication, now: int, ttl_s: int | None) -> str:
+    return ldif.write([*_Tree(publication, now, ttl_s).entries(), *publication.host_information])
