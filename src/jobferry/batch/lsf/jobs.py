@@ -7,7 +7,7 @@ as further jobs. The narrow one cuts names too short for that, and so it alone s
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 from msgspec import Struct
 
@@ -20,7 +20,8 @@ _STATE_COLUMN = 16
 _RUNNING = frozenset({"RUN", "UNKWN"})
 _FINISHED = frozenset({"DONE", "EXIT", "ZOMBI"})
 _ROW = re.compile(r"^(\d+) +(\S+) +([A-Z]{3,5}) +(\S+) +\S+(?: +(\S+)(.*))?", re.MULTILINE)
-_ROW_END = re.compile(r" [^\W\d]{3} [ \d]\d \d\d:\d\d")
+_RUNNING_ROW = re.compile(_ROW.pattern.replace("[A-Z]{3,5}", "|".join(sorted(_RUNNING))), re.MULTILINE)
+_ROW_END = re.compile(r":\d\d(?<= [^\W\d]{3} [ \d]\d \d\d:\d\d)")  # A search is quick to find a colon.
 _START = re.compile(r" (?:\d{4}/)?(\d\d/\d\d-\d\d:\d\d:\d\d) +- *(?:\d+ *)?$")
 
 
@@ -33,22 +34,28 @@ class _Detail(Struct, frozen=True, gc=False):
 
 def parse_jobs(narrow: str, wide: str, clock: str, limits_s: Mapping[str, int | None], user: str) -> list[BatchJob]:
     """`limits_s` has every queue, with its default run limit. A waiting job's size is not listed, so it is 1."""
-    details = _parse_details(wide, clock)
     queues: dict[str, list[str]] = {}
     for name in sorted(limits_s, key=len):
         queues.setdefault(name[:_QUEUE_WIDTH], []).append(name)
-    jobs = []
-    for row in _narrow_rows(narrow):
-        if (state := row[3]) not in _FINISHED:
-            running, candidates = state in _RUNNING, queues.get(row[4], [row[4]])
-            members = details.get((row[1], running, row[4][:_QUEUE_WIDTH]))
-            detail = members.pop() if members else _Detail(row[2], row[4], 1, None)
-            queue = detail.queue if detail.queue in candidates else candidates[0]
-            held, mine = not running and state != "PEND", detail.user == user
-            own_id = row[1] if mine and not running else None
-            limit_s = limits_s.get(queue)
-            jobs.append(BatchJob(queue, running, detail.cpus, limit_s, detail.elapsed_s, mine, held, own_id))
-    return jobs
+    # Of a waiting job, the wide listing adds only the whole names of its user and its queue.
+    names_matter = bool(user) or any(len(name) >= _QUEUE_WIDTH for name in queues)
+    details = _parse_details(wide, clock, _ROW if names_matter else _RUNNING_ROW)
+
+    def job(job_id: str, owner: str, state: str, listed_in: str) -> BatchJob:
+        running, candidates = state in _RUNNING, queues.get(listed_in, [listed_in])
+        members = details.get((job_id, running, listed_in[:_QUEUE_WIDTH]))
+        detail = members.pop() if members else _Detail(owner, listed_in, 1, None)
+        queue = detail.queue if detail.queue in candidates else candidates[0]
+        held, mine = not running and state != "PEND", detail.user == user
+        own_id = job_id if mine and not running else None
+        return BatchJob(queue, running, detail.cpus, limits_s.get(queue), detail.elapsed_s, mine, held, own_id)
+
+    anyones = cache(partial(job, "", "-"))
+    return [
+        job(*row.group(1, 2, 3, 4)) if names_matter or state in _RUNNING else anyones(state, row[4])
+        for row in _narrow_rows(narrow)
+        if (state := row[3]) not in _FINISHED
+    ]
 
 
 def _narrow_rows(output: str) -> Iterator[re.Match[str]]:
@@ -71,14 +78,14 @@ def _body(output: str) -> str:
     return body
 
 
-def _parse_details(wide: str, clock: str) -> dict[tuple[str, bool, str], list[_Detail]]:
+def _parse_details(wide: str, clock: str, rows: re.Pattern[str]) -> dict[tuple[str, bool, str], list[_Detail]]:
     """By id, whether it runs, and the queue as the narrow listing has it. Members of an array share their id."""
     try:
         now = datetime.strptime(clock.strip(), CLOCK_FORMAT)
     except ValueError:
         raise unreadable("date", clock) from None
     details: dict[tuple[str, bool, str], list[_Detail]] = {}
-    for row in _ROW.finditer(_body(wide)):
+    for row in rows.finditer(_body(wide)):
         job_id, user, state, queue, hosts, rest = row.groups("")
         if state not in _FINISHED:
             running = state in _RUNNING
