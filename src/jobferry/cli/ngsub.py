@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jobferry.cli.output import printable, progress, say, tell
-from jobferry.cli.process import use_utf8
+from jobferry.cli.process import collect_rarely, use_utf8
 from jobferry.folders import state_folder
 from jobferry.journal.database import explaining_faults, journal_path
 from jobferry.model.errors import InputError, JobferryError
@@ -125,14 +125,17 @@ def _report(workspace: "Workspace", description: "Description", submitted: "Subm
     from jobferry.dispatch.workspace import Selection
     from jobferry.model.states import DRY_RUN
 
-    sent, stopped = {}, submitted.stopped
+    sent, lines, stopped = {}, [], submitted.stopped
     for record in workspace.records([Selection(submitted.submission)]):
+        name = description.sweeps[record.template].name_of(record.number)
         if record.placed or record.detail.startswith(DRY_RUN):
             where = f"{record.cluster}/{record.queue}" if record.placed else record.detail
             sent[record.number] = record.id
-            say(f"Job submitted with jobid {record.id}: {workspace.name_of(record)}, {where}")
+            lines.append(f"Job submitted with jobid {record.id}: {name}, {where}")
         elif len(sent) + 1 == record.number:
-            stopped = f"{workspace.name_of(record)}: no cluster found. {record.detail}"
+            stopped = f"{name}: no cluster found. {record.detail}"
+    if lines:
+        say("\n".join(lines))
     if joblist:
         with Path(joblist).open("a", encoding="utf-8") as file:
             file.writelines(f"{job_id}\n" for job_id in sent.values())
@@ -162,6 +165,7 @@ def _run(options: argparse.Namespace) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    collect_rarely()
     use_utf8()
     try:
         with explaining_faults(journal_path(state_folder())):

@@ -4,7 +4,7 @@ Each parcel is recorded, then uploaded, then marked as being submitted, and only
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec import structs
 
@@ -20,6 +20,7 @@ from jobferry.dispatch.planning import Planner, save_survey, unhonoured
 from jobferry.dispatch.polling import abandon, settle
 from jobferry.dispatch.shipment import Carrier, Load
 from jobferry.dispatch.throttling import throttled
+from jobferry.dispatch.trials import Trials
 from jobferry.dispatch.ways import Carrying, way_to
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
@@ -46,7 +47,7 @@ class Handover:
         self._submission, self._planner, self._broker = submission, planner, planner.broker
         self._in_order = in_order
         self._carriers: dict[str, Carrying] = {}
-        self._proven: set[Hashable] = set()
+        self._trials = Trials(in_order)
         self._refusals_in_a_row: Counter[Target] = Counter()
         for target in self._broker.targets:
             target.barred = target.cluster.name in health.barred
@@ -94,7 +95,7 @@ class Handover:
             members, unplaced = planned[:stop], planned[stop:]
         start = 0
         while start < len(members):
-            end = self._end_of_wave(members, start)
+            end = self._trials.end_of_wave(members, start)
             if failed := self._send(members[start:end]):
                 for member in members[end:]:
                     self._broker.release(member.placement)
@@ -112,22 +113,6 @@ class Handover:
                 )
         return set()
 
-    def _end_of_wave(self, members: list[Member], start: int) -> int:
-        """A wave ends with its first run of jobs for a queue that has not taken any yet. A sweep goes at once."""
-        on_trial = None
-        for index in range(start, len(members)):
-            trial = self._trial(members[index])
-            if on_trial and trial != on_trial and not members[index].group.sweep.axes:
-                return index
-            if trial not in self._proven:
-                on_trial = trial
-        return len(members)
-
-    def _trial(self, member: Member) -> Hashable:
-        """To stop at a job that is refused, each kind of request must be tried before later jobs go."""
-        candidate = member.candidate
-        return (candidate.target, candidate.resources, member.form.wishes) if self._in_order else candidate.target
-
     def _send(self, wave: list[Member]) -> list[Load]:
         """Returns the parcels that were not taken."""
         shipments = self._record(wave)
@@ -140,7 +125,7 @@ class Handover:
             settle(self._workspace, self._submission.id, doubtful)
         for load in everything:
             if load.parcel.stage == Stage.SUBMITTED:
-                self._proven.add(self._trial(load.tickets[0]))
+                self._trials.note_taken(load.tickets[0])
                 del self._refusals_in_a_row[load.tickets[0].candidate.target]
                 for ticket in {ticket.placement: ticket for ticket in load.tickets}.values():
                     for note in unhonoured(self._workspace, ticket.group.job, ticket.placement):
