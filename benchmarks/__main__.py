@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ("broker", "waits", "sweeps", "transfers", "interfaces", "dashboard", "provider", "discovery", "arc")
+NAMES = ("broker", "waits", "sweeps", "transfers", "interfaces", "dashboard", "provider", "ngsub", "discovery", "arc")
 
 missed = []
 for name in sys.argv[1:] or NAMES:

@@ -1,4 +1,4 @@
-"""200 jobs to a real ARC computing element, beside arcsub. Whole processes are timed.
+"""`jobferry submit` and `ngsub` to a real ARC computing element, beside arcsub. Whole processes are timed.
 
 Run it from the checkout, as root: python -m benchmarks.arc
 It needs what .ci/install-arc installs, and some minutes for arcsub.
@@ -7,30 +7,44 @@ It needs what .ci/install-arc installs, and some minutes for arcsub.
 import tempfile
 from pathlib import Path
 
-from benchmarks.timing import JOBFERRY, report, run_parts, seconds
+from benchmarks.ngsub import NGSUB
+from benchmarks.timing import JOBFERRY, measured, report, run_parts
 from jobferry.sites.arc.client import Client
 from jobferry.sites.arc.credentials import read_proxy
 from testbed.arc import ArcBed
 
-JOBS = 200
+LEAST_RATIO_BY_JOBS = {1: 1, 200: 20}
+CLIENTS = {
+    "`jobferry submit`": lambda url: [JOBFERRY, "submit"],
+    "`ngsub`": lambda url: [NGSUB],
+    "`arcsub`": lambda url: ["arcsub", "-C", url, "-T", "arcrest", "-Q", "arcrest"],
+}
 
 
 def timed(command_for):
-    """Each client gets an element of its own, which has no other jobs to work on."""
+    """Seconds and peak megabytes, by the number of jobs. Each client gets an element that has no other jobs."""
+    figures = {}
     with ArcBed(info_period_s=60) as bed, tempfile.TemporaryDirectory() as folder:
-        jobs = (f"(&(executable=/bin/echo)(arguments={n})(stdout=out)(jobname=job{n}))" for n in range(JOBS))
-        Path(folder, "request.xrsl").write_text("+" + "\n".join(jobs))
         Path(folder, "clusters.toml").write_text(f'[clusters.ce]\nsystem = "arc"\nurl = "{bed.url}"\n')
         environment = bed.client_environment | {"JOBFERRY_HOME": folder}
-        took_s = seconds(*command_for(bed.url), "request.xrsl", cwd=folder, env=environment)
-        assert len(Client(bed.url, read_proxy(bed.proxy), bed.trusted).job_ids()) == JOBS
-        return took_s
+        for count in LEAST_RATIO_BY_JOBS:
+            jobs = (f"(&(executable=/bin/echo)(arguments={n})(stdout=out)(jobname=job{n}))" for n in range(count))
+            Path(folder, "request.xrsl").write_text("+" + "\n".join(jobs))
+            figures[count] = measured(*command_for(bed.url), "request.xrsl", cwd=folder, env=environment)
+            assert len(Client(bed.url, read_proxy(bed.proxy), bed.trusted).job_ids()) == sum(figures)
+    return figures
 
 
 def submit():
-    ours_s = timed(lambda url: [JOBFERRY, "submit"])
-    theirs_s = timed(lambda url: ["arcsub", "-C", url, "-T", "arcrest", "-Q", "arcrest"])
-    report(f"{JOBS} jobs: arcsub's {theirs_s:.1f} s over jobferry's {ours_s:.2f} s", theirs_s / ours_s, at_least=20)
+    columns, ratios = list(map(timed, CLIENTS.values())), {}
+    print(f"| Jobs | {' | '.join(CLIENTS)} | Ratio |\n{'|---' * 5}|")
+    for count in LEAST_RATIO_BY_JOBS:
+        *ours, theirs = row = [figures[count] for figures in columns]
+        ratios[count] = theirs[0] / max(ours)[0]
+        cells = " | ".join(f"{took_s:.2f} s, {peak_mb:.0f} MB" for took_s, peak_mb in row)
+        print(f"| {count} | {cells} | {ratios[count]:.1f} |")
+    for count, ratio in ratios.items():
+        report(f"{count} to ARC, arcsub over the slower of ours", ratio, at_least=LEAST_RATIO_BY_JOBS[count])
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from random import Random
 
 from benchmarks.timing import JOBFERRY, home_in, medians, report, run_parts, seconds
 from jobferry.broker.placing import Broker
+from jobferry.cli.process import collect_rarely
 from jobferry.model.cluster import BatchJob, Cluster, Limits, Node, Queue
 from jobferry.model.job import Job, Resources
 
@@ -24,9 +25,10 @@ jobs = arc.JobDescriptionList()
 assert arc.JobDescription.Parse(open(sys.argv[1]).read(), jobs) and len(jobs) == int(sys.argv[2])
 """
 OUR_READER = """
-import gc, pathlib, sys
+import pathlib, sys
+from jobferry.cli.process import collect_rarely
 from jobferry.describe.read import describe
-gc.set_threshold(1_000_000)  # As the commands do.
+collect_rarely()
 assert len(describe([pathlib.Path(sys.argv[1])], {}).jobs) == int(sys.argv[2])
 """
 ARC_BROKER = """
@@ -138,7 +140,7 @@ def cpu_s_per_job(clusters, policy, shapes):
 
 def placing():
     """In CPU time. The jobs come one at a time, their shapes mixed."""
-    gc.set_threshold(1_000_000)
+    collect_rarely()
     random = Random(1)
     queues = list(grid(random))
     clusters = [as_cluster(f"c{number}", queue, random) for number, queue in enumerate(queues)]

@@ -1,10 +1,9 @@
-"""glue-ce beside ARC's CEinfo.pl on one real Slurm cluster, and alone on large made-up clusters.
+"""glue-ce in each format beside ARC's CEinfo.pl: on real Slurm and HTCondor, and on stand-ins for every system.
 
-Run it from the checkout: python -m benchmarks.provider [peer] [scale]
-It needs GNU time, and for `peer` Slurm and Debian's nordugrid-arc-arex. It exits with 1 if a target is missed.
+Run it from the checkout: python -m benchmarks.provider [real_slurm] [real_condor] [stand_ins]
+It needs GNU time, Debian's nordugrid-arc-arex, and the two servers. Times are of CPU, with every command that is run.
 """
 
-import json
 import os
 import re
 import statistics
@@ -13,43 +12,56 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
+from benchmarks.listings import LISTINGS, QUEUES, Site
+from benchmarks.timing import JOBFERRY, report, run_parts
+from jobferry.provider.formats import FORMATS
+from testbed.condor import CondorPool
 from testbed.slurm import SlurmBed
 from tests.recordings.replay import Replay
 
-GLUE_CE = Path(sys.executable).with_name("glue-ce")
+GLUE_CE = JOBFERRY.with_name("glue-ce")
 CE_INFO = "/usr/share/arc/CEinfo.pl"
-LEAST_RATIO_BY_WAITING_JOBS = {0: 3, 10_000: 8}
-SIZES = [(50_000, 2_500), (100_000, 5_000), (200_000, 10_000)]
-MOST_GROWTH = 5  # Over a fourfold size, with room for noise.
+ROUNDS_BY_JOBS = {1: 5, 1000: 5, 10_000: 3, 100_000: 1}
+LEAST_RATIO_ON_SLURM = {1: 3, 1000: 3, 10_000: 8}
+WAITING = re.compile(r'(?:CEState|ComputingShare)WaitingJobs"?: (\d+)')
 
 
-def measure(command, environment=None):
-    """CPU seconds of it and all its children, the peak megabytes of the largest of them, and its output."""
+class Run(NamedTuple):
+    cpu_s: float
+    peak_mb: float  # Of the largest process.
+
+    def __str__(self):
+        return f"{self.cpu_s:.2f} s, {self.peak_mb:.0f} MB"
+
+
+def measure(command, environment, is_right):
     with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as stdout:
         # Through time, since a direct child would be charged with this process's memory.
         child = subprocess.Popen(["time", "-f", "%M", "-o", peak.name, *command], stdout=stdout, env=environment)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
-            sys.exit(f"{command[0]} failed")
         stdout.seek(0)
-        return usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024, stdout.read()
+        if child.returncode or not is_right(stdout.read()):
+            sys.exit(f"{command} failed, or miscounted the waiting jobs")
+        return Run(usage.ru_utime + usage.ru_stime, int(peak.read()) / 1024)
 
 
-def medians(runs):
-    return statistics.median(run[0] for run in runs), statistics.median(run[1] for run in runs)
-
-
-def arc_configuration(folder):
+def arc_configuration(folder, system, queues, bin_path, environment):
     for name in ("control/accepting", "control/processing", "control/finished", "control/restarting", "session"):
         (folder / name).mkdir(parents=True)
+    blocks = "".join(f"[queue:{name}]\n" for name in queues)
     (folder / "arc.conf").write_text(f"""\
 [common]
 hostname = localhost
 [mapping]
 [lrms]
-lrms = slurm main
+lrms = {system} main
+{system}_bin_path = {bin_path}
+lsf_profile_path = /dev/null
+condor_config = {environment.get("CONDOR_CONFIG", "/dev/null")}
 [arex]
 controldir = {folder}/control
 sessiondir = {folder}/session
@@ -59,114 +71,91 @@ loglevel = 0
 [infosys/glue2]
 admindomain_name = SITE
 [infosys/cluster]
-[queue:main]
-""")
+{blocks}""")
     return folder / "arc.conf"
 
 
-def beside_peer():
-    met = True
-    print("| Waiting jobs | glue-ce | CEinfo.pl | CPU ratio | Target |\n|---|---|---|---|---|")
+def print_heading(title):
+    print(f"| {title} | Jobs | {' | '.join(FORMATS)} | CEinfo.pl | Ratio |\n{'|---' * (len(FORMATS) + 4)}|")
+
+
+def compare(system, jobs, bin_path, environment, waiting, arc_waiting, queues=("main",)):
+    """Prints a row. Returns the slowest format's median and the peer's."""
+
+    def ours(name):
+        command = [GLUE_CE, "-lrms", system, "-cluster-batch-system-bin-path", bin_path, "-format", name]
+        return measure(command, environment, lambda text: sum(map(int, WAITING.findall(text))) == waiting)
+
+    def theirs():
+        return measure(peer, environment, lambda text: f"<WaitingJobs>{arc_waiting}</WaitingJobs>" in text)
+
+    with tempfile.TemporaryDirectory() as folder:
+        peer = [CE_INFO, "--config", arc_configuration(Path(folder), system, queues, bin_path, environment)]
+        turns = [[*map(ours, FORMATS), theirs()] for _ in range(ROUNDS_BY_JOBS[jobs])]
+    row = [Run(*map(statistics.median, zip(*runs, strict=True))) for runs in zip(*turns, strict=True)]
+    slowest, arc = max(row[:-1]), row[-1]
+    print(f"| {system} | {jobs:,} | {' | '.join(map(str, row))} | {arc.cpu_s / slowest.cpu_s:.1f} |", flush=True)
+    return slowest, arc
+
+
+def real_slurm():
+    print_heading("Real")
+    random, queued, rows = Random(1), 0, {}
     with SlurmBed() as bed:
         bed.start(bench={"extra": "MaxJobCount=20000\nSchedulerParameters=defer"})
         cluster = bed.clusters["bench"]
-        peer = [CE_INFO, "--config", arc_configuration(bed.top / "arc")]
-        for waiting, least_ratio in LEAST_RATIO_BY_WAITING_JOBS.items():
+        for jobs in LEAST_RATIO_ON_SLURM:
             # Single jobs, as ARC counts an array as one.
+            sizes = [("-c", random.randint(1, 4), "-t", random.randint(1, 60)) for _ in range(jobs - queued)]
             with ThreadPoolExecutor(4) as pool:
-                list(pool.map(lambda _: cluster.run("sbatch", "--hold", "--wrap", "true"), range(waiting)))
-            runs = [
-                [measure(command, cluster.environment) for command in ([GLUE_CE, "-lrms", "slurm"], peer)]
-                for _ in range(9)
-            ]
-            ours, theirs = zip(*runs, strict=True)
-            assert f"GlueCEStateWaitingJobs: {waiting}\n" in ours[0][2]
-            assert f"<WaitingJobs>{waiting}</WaitingJobs>" in theirs[0][2]
-            (our_s, our_mb), (their_s, their_mb) = medians(ours), medians(theirs)
-            met &= their_s / our_s >= least_ratio and our_mb <= their_mb
-            figures = f"{our_s:.3f} s, {our_mb:.0f} MB | {their_s:.3f} s, {their_mb:.0f} MB"
-            print(f"| {waiting} | {figures} | {their_s / our_s:.1f} | {least_ratio} |", flush=True)
-    return met
+                list(pool.map(lambda size: cluster.run("sbatch", "--hold", *size, "--wrap", "true"), sizes))
+            queued, rows[jobs] = jobs, compare("slurm", jobs, "/usr/bin", cluster.environment, jobs, jobs)
+    for jobs, (ours, arc) in rows.items():
+        report(f"Slurm, {jobs:,} jobs: ratio", arc.cpu_s / ours.cpu_s, at_least=LEAST_RATIO_ON_SLURM[jobs])
+        report(f"Slurm, {jobs:,} jobs: memory over CEinfo.pl's", ours.peak_mb / arc.peak_mb, at_most=1)
 
 
-def repeated(template, count):
-    """With each @@ replaced by a number that counts up."""
-    return "".join(template.replace("@@", str(number)) for number in range(count))
+def real_condor():
+    print_heading("Real")
+    queued, rows = 0, {}
+    # With no negotiator, every job waits.
+    with CondorPool("main", cpus=1, extra="DAEMON_LIST = MASTER COLLECTOR SCHEDD STARTD") as pool:
+        for jobs in ROUNDS_BY_JOBS:
+            while count := min(10_000, jobs - queued):
+                pool.submit(f"request_memory = $RANDOM_INTEGER(100,900)\nqueue {count}")
+                queued += count
+            rows[jobs] = compare("condor", jobs, pool.bin_path, pool.environment, jobs, jobs)[0]
+    report_growth("HTCondor", rows)
 
 
-def large_slurm(jobs, nodes):
-    cluster = Replay()
-    node = (
-        "NodeName=n@@ Arch=x86_64 CoresPerSocket=16 CPUAlloc=4 CPUEfctv=32 CPUTot=32 CPULoad=8.62 Gres=(null) "
-        "NodeAddr=n@@ NodeHostName=n@@ Version=24.11.7 OS=Linux 6.1.0 #1 SMP RealMemory=15867 AllocMem=8192 "
-        "Sockets=2 Boards=1 State=MIXED ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A Partitions=main "
-        "BootTime=2026-07-24T16:41:28 CfgTRES=cpu=32,mem=15867M,billing=32 AllocTRES=cpu=4,mem=8G CurrentWatts=0\n"
-    )
-    cluster.answers = {
-        "scontrol show config": "SLURM_VERSION = 24.11.7\n",
-        "scontrol -a -o show partition": "PartitionName=main MaxTime=1-00:00:00 State=UP\n",
-        "scontrol -a -o -d show node": repeated(node, nodes),
-        # No two lines alike, which is the slowest case.
-        "squeue -a -h -r -o %P|%t|%C|%l|%M": repeated("main|R|1|9-00:00:00|@@:00\nmain|PD|1|@@:00|0:00\n", jobs // 2),
-    }
-    return cluster
+def waiting_for_arc(system, site):
+    """In the queue `main`. It counts LSF's slots as jobs, and scales HTCondor's jobs by the slots for each CPU."""
+    if system == "condor":
+        slots = len(site.nodes) + site.running.total()
+        return int(site.waiting.total() * (slots / sum(node.cpus for node in site.nodes)))
+    return sum(job.cpus if system == "lsf" else 1 for job in site.jobs if job.queue == "main" and not job.node)
 
 
-def large_pbs(jobs, nodes):
-    cluster = Replay("openpbs")
-    node = cluster.result("pbsnodes -a").stdout.split("\n\n")[1].replace("wn02", "n@@") + "\n\n"
-    cluster.answers["pbsnodes -a"] = repeated(node, nodes)
-    cluster.answers["qstat -t"] = repeated("15[@@].ce01      arr       alice       0 Q atlas    \n", jobs)
-    return cluster
-
-
-def large_lsf(jobs, nodes):
-    cluster = Replay("openlava")
-    for command, count in (
-        ("bhosts -w", nodes),
-        ("lshosts -w", nodes),
-        ("bjobs -u all", jobs),
-        ("bjobs -u all -a -W", jobs),
-    ):
-        heading, _, line, *_ = cluster.result(command).stdout.splitlines(keepends=True)
-        template = re.sub(r"^107", "107@@", re.sub(r"^wn01", "wn0@@", line))
-        cluster.answers[command] = heading + repeated(template, count)
-    return cluster
-
-
-def large_condor(jobs, nodes):
-    cluster = Replay("condor")
-    slot = 'Machine = "n@@"\nName = "slot1@n@@"\nArch = "X86_64"\nOpSysName = "Debian"\nCpus = 3\nTotalSlotCpus = 12\n'
-    slots = f'{slot}State = "Unclaimed"\nMemory = 4096\n\n' + f'{slot}State = "Claimed"\nSlotType = "Dynamic"\n\n' * 10
-    job = '{\n"JobStatus": 2,\n"Owner": "alice",\n"RequestCpus": 1,\n"JobCurrentStartDate": 1@@,\n"ServerTime": 2@@\n}'
-    cluster.answers["condor_status -long"] = repeated(slots, nodes)
-    cluster.answers["condor_q -global -allusers -json"] = "[\n" + repeated(f"{job}\n,\n", jobs)[:-2] + "]\n"
-    return cluster
-
-
-def at_scale():
-    met = True
-    print("| System | " + " | ".join(f"{jobs} jobs, {nodes} nodes" for jobs, nodes in SIZES) + " | Commands |")
-    print("|---" * (len(SIZES) + 2) + "|")
-    for system, make in {"slurm": large_slurm, "pbs": large_pbs, "lsf": large_lsf, "condor": large_condor}.items():
-        figures, calls = [], set()
-        for jobs, nodes in SIZES:
+def stand_ins():
+    print_heading("Stand-in")
+    sites, rows = {jobs: Site(jobs) for jobs in ROUNDS_BY_JOBS}, {system: {} for system in LISTINGS}
+    for system, listing in LISTINGS.items():
+        for jobs, site in sites.items():
+            queues = ["main"] if system == "condor" else QUEUES
+            cluster = Replay()
+            cluster.answers = listing(site)
             with tempfile.TemporaryDirectory() as name:
-                folder = make(jobs, nodes).install(Path(name))
-                options = ["-lrms", system, "-cluster-batch-system-bin-path", folder, "-subclusters", "many"]
-                runs = [measure([GLUE_CE, *options, "-format", "json"]) for _ in range(3)]
-                assert max(ce["GlueCEStateTotalJobs"] for ce in json.loads(runs[0][2])["computing_elements"]) >= jobs
-                figures.append(medians(runs))
-                calls.add(len((folder / "calls").read_text().splitlines()) // len(runs))
-        met &= len(calls) == 1 and all(
-            last <= MOST_GROWTH * first for first, last in zip(figures[0], figures[-1], strict=True)
-        )
-        cells = " | ".join(f"{cpu_s:.2f} s, {peak_mb:.0f} MB" for cpu_s, peak_mb in figures)
-        print(f"| {system} | {cells} | {', '.join(map(str, sorted(calls)))} |", flush=True)
-    return met
+                folder = cluster.install(Path(name))
+                rows[system][jobs], _ = compare(
+                    system, jobs, folder, os.environ, site.waiting.total(), waiting_for_arc(system, site), queues
+                )
+    for system, slowest in rows.items():
+        report_growth(system, slowest)
+
+
+def report_growth(what, rows):
+    report(f"{what}, ten times the jobs", rows[100_000].cpu_s / rows[10_000].cpu_s, at_most=12)
 
 
 if __name__ == "__main__":
-    parts = {"peer": beside_peer, "scale": at_scale}
-    verdicts = [parts[name]() for name in sys.argv[1:] or parts]
-    sys.exit(0 if all(verdicts) else "a target was missed")
+    run_parts(real_slurm, real_condor, stand_ins)
