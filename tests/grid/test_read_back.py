@@ -98,6 +98,11 @@ def test_elements_on_one_host_stay_apart(start, published):
     }
 
 
+def test_elements_on_one_host_can_share_a_glue2_directory(start, published):
+    bdii = start(Gris("".join(published("glue2", contact=contact).stdout for contact in ("ce:2119", "ce:2"))))
+    assert names(find(bdii.url)) == ["ce:2", "ce:2119"]
+
+
 @pytest.mark.parametrize("options", [[], ["-L"], ["-LLL"], ["-E", "pr=2/noprompt"]])
 def test_the_output_of_ldapsearch(start, published, options):
     text = published("glue1").stdout

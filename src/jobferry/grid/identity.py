@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from jobferry.grid.names import parse_dn
+from jobferry.model.subjects import in_ascii
 
 _EMAIL = re.compile(r"/(?:emailaddress|email|e)=", re.IGNORECASE)
 _PREFIX = re.compile(r"(?:(vo|voms|fqan|dn)\s*:\s*)?(.*)", re.IGNORECASE)
@@ -40,7 +41,7 @@ class Identity(Struct, frozen=True):
             return []
         slashed = _slashed(self.subject)
         spellings = [self.subject, *(_EMAIL.sub(f"/{name}=", slashed) for name in ("emailAddress", "Email", "E"))]
-        return list(dict.fromkeys([*spellings, *map(_in_ascii, spellings)]))
+        return list(dict.fromkeys([*spellings, *map(in_ascii, spellings)]))
 
     def _matches(self, rule: str) -> bool | None:
         if rule.upper() in ("ALL", "NONE"):
@@ -77,11 +78,6 @@ def _slashed(subject: str) -> str:
         return subject
 
 
-def _in_ascii(subject: str) -> str:
-    """As Globus and OpenSSL write other bytes."""
-    return "".join(chr(byte) if byte < 128 else f"\\x{byte:02X}" for byte in subject.encode(errors="replace"))
-
-
 @lru_cache(maxsize=4096)
 def _comparable(subject: str) -> str:
-    return " ".join(_EMAIL.sub("/e=", _in_ascii(_slashed(subject.strip()))).lower().split())
+    return " ".join(_EMAIL.sub("/e=", in_ascii(_slashed(subject.strip()))).lower().split())

@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 
 from jobferry.batch.tally import least
+from jobferry.model.subjects import in_ascii
 from jobferry.provider import ldif
 from jobferry.provider.elements import Element
-from jobferry.provider.ldif import Entry, Rdn, distinguished_name, printable
+from jobferry.provider.gatekeeper import DEFAULT_PORT
+from jobferry.provider.ldif import Entry, Rdn, distinguished_name
 from jobferry.provider.publication import RULE, Publication
 from jobferry.provider.record import Record, Value
 from jobferry.provider.schema import NO_LIMIT
@@ -77,7 +79,8 @@ class _Tree:
     def _id(self, kind: str, *names: str) -> str:
         gatekeeper = self._publication.gatekeeper
         kind = f"Computing{kind}" if kind in ("Service", "Endpoint", "Manager", "Share") else kind
-        return ":".join(("urn:ogf", kind, gatekeeper.host, gatekeeper.system, *names))
+        port = [] if gatekeeper.port == DEFAULT_PORT else [str(gatekeeper.port)]
+        return ":".join(("urn:ogf", kind, gatekeeper.host, *port, gatekeeper.system, *names))
 
     def _entry(self, classes: str, name: str, parent: Sequence[Rdn], values: _Values) -> Entry:
         """The first class is the one that names it. Every name gets its GLUE2 here."""
@@ -85,7 +88,7 @@ class _Tree:
         lines = [("objectClass", f"GLUE2{each}") for each in ("Entity", *classes.split())]
         for key, value in {naming: name, **self._common, **values}.items():
             listed = [] if value is None else [value] if isinstance(value, str | int) else dict.fromkeys(value)
-            lines += [(f"GLUE2{key}", printable(str(each))) for each in listed]
+            lines += [(f"GLUE2{key}", in_ascii(str(each))) for each in listed]
         return Entry(distinguished_name([(f"GLUE2{naming}", name), *parent]), lines)
 
     def entries(self) -> Iterator[Entry]:

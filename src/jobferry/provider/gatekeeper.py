@@ -20,7 +20,7 @@ from jobferry.reading.text import read_text
 
 T = TypeVar("T")
 
-_DEFAULT_PORT = 2119
+DEFAULT_PORT = 2119
 _LONGEST_LINE = 10_000  # The time that shlex takes grows with the square of a word's length.
 _GLOBUS_KEYS = {"globus-gatekeeper-host": "host", "globus-gatekeeper-port": "port", "port": "port"}
 _STATIC_KEYS = {"GlueCEInfoHostName": "host", "GlueCEInfoGatekeeperPort": "port"}
@@ -46,7 +46,7 @@ def find_gatekeeper(options: Options, static: StaticFile) -> Gatekeeper:
             raise InputError(cause, str(options.globus_config))
     return Gatekeeper(
         _checked(found["host"], host_name) if "host" in found else _this_host(),
-        _checked(found["port"], port_number) if "port" in found else _DEFAULT_PORT,
+        _checked(found["port"], port_number) if "port" in found else DEFAULT_PORT,
         options.system,
     )
 

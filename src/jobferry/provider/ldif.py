@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from jobferry.model.subjects import in_ascii
+
 Rdn = tuple[str, str]
 
 _NEEDS_BASE64 = re.compile(r"^[ :<]|[^ -~]| $")
@@ -16,18 +18,8 @@ class Entry(Struct, frozen=True):
     values: list[tuple[str, str]]
 
 
-def _as_bytes(text: str) -> bytes:
-    """UTF-8 whatever the locale, as a directory server may run the provider in any."""
-    return text.encode(errors="surrogateescape")
-
-
-def printable(text: str) -> str:
-    """GLUE 1.3 holds only ASCII. Other bytes are written as Globus and OpenSSL write them in subjects."""
-    return re.sub(r"[^ -~]", lambda odd: "".join(f"\\x{byte:02X}" for byte in _as_bytes(odd[0])), text)
-
-
 def distinguished_name(path: Iterable[Rdn]) -> str:
-    return ",".join(name + "=" + re.sub(r'[,+"\\<>;=]|^[# ]| $', r"\\\g<0>", printable(value)) for name, value in path)
+    return ",".join(name + "=" + re.sub(r'[,+"\\<>;=]|^[# ]| $', r"\\\g<0>", in_ascii(value)) for name, value in path)
 
 
 def write(entries: Iterable[Entry]) -> str:
@@ -38,5 +30,5 @@ def write(entries: Iterable[Entry]) -> str:
 def _line(pair: tuple[str, str]) -> str:
     name, value = pair
     if _NEEDS_BASE64.search(value):
-        return f"{name}:: {binascii.b2a_base64(_as_bytes(value)).decode()}"
+        return f"{name}:: {binascii.b2a_base64(value.encode(errors='surrogateescape')).decode()}"
     return f"{name}: {value}\n"

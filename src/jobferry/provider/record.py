@@ -1,8 +1,9 @@
-"""One GLUE 1.3 record. Every format is written from these."""
+"""One GLUE 1.3 record. It holds only printable ASCII, and every format is written from these."""
 
 from collections.abc import Iterable, Sequence
 
-from jobferry.provider.ldif import Rdn, distinguished_name, printable
+from jobferry.model.subjects import in_ascii
+from jobferry.provider.ldif import Rdn, distinguished_name
 from jobferry.provider.schema import Kind, Syntax
 
 Value = str | int | bool | None
@@ -40,7 +41,7 @@ class Record:
         """Replace a single value, or add to a list. None and "" change nothing."""
         for name, value in values.items():
             if value is not None and value != "":
-                text = str(value).upper() if isinstance(value, bool) else printable(str(value))
+                text = str(value).upper() if isinstance(value, bool) else in_ascii(str(value))
                 if self.syntax(name) is not Syntax.LIST:
                     self._values.pop(name, None)
                 self._values.setdefault(name, {}).setdefault(as_compared(text), text)

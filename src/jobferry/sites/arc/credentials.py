@@ -15,6 +15,7 @@ from cryptography.x509.oid import NameOID
 from msgspec import Struct
 
 from jobferry.model.errors import ClusterError
+from jobferry.model.subjects import in_ascii
 from jobferry.sites.arc import places
 
 PROXY_INFO = x509.ObjectIdentifier("1.3.6.1.5.5.7.1.14")
@@ -42,8 +43,7 @@ class Proxy(Struct, frozen=True):
                 break
             name = certificate.issuer
         parts = (f"/{_SHORT_NAMES.get(part.oid, part.rfc4514_attribute_name)}={part.value!s}" for part in name)
-        # As OpenSSL writes it.
-        return "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02X}" for byte in "".join(parts).encode())
+        return in_ascii("".join(parts))
 
     @property
     def vo(self) -> str | None:
