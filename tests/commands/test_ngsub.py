@@ -78,6 +78,14 @@ def test_where_the_data_lies_changes_the_choice(user, bed, publish):
     assert user("run", "--giis", index, "--input", "rc:held", "--", "cat", "held").stdout == "content"
 
 
+def test_a_cluster_that_is_ruled_out_is_not_asked(user, bed, ngsub, publish):
+    user.add(bed, "north", grid_name="north.example")
+    with grid.Silent() as silent, grid.Giis([publish(north=[]), silent.registration("elsewhere")]) as index:
+        for choice in ("north", "-elsewhere"):
+            done = ngsub("-g", index.url, "-c", choice, "-D", "-e", ECHO)
+            assert ("north/main" in done.stdout, done.stderr) == (True, "")
+
+
 def test_with_no_index_that_answers(ngsub):
     told = ngsub("-g", grid.dead_index(), "-e", ECHO, status=1).stderr
     assert "could not retrieve cluster list from giis" in told

@@ -150,8 +150,8 @@ def test_bounds_on_depth_and_servers(start, find, told, monkeypatch, north, sout
 def test_unwanted_clusters_are_not_asked(start, find, north):
     other = start(Silent())
     index = start(Giis([north, other.registration("other")]))
-    assert names(find(index, wanted=lambda name: name == "north")) == ["north"]
-    assert find(index, wanted=lambda name: False) == []
+    assert names(find(index, wanted=lambda known: "north" in known)) == ["north"]
+    assert find(index, wanted=lambda known: False) == []
     other.socket.setblocking(False)
     with pytest.raises(BlockingIOError):
         other.socket.accept()

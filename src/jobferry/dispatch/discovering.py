@@ -8,9 +8,10 @@ from jobferry.batch.tally import least
 from jobferry.dispatch.workspace import Workspace
 from jobferry.grid.discovery import discover
 from jobferry.grid.identity import Identity
-from jobferry.grid.indexes import index_url
+from jobferry.grid.names import Wanted
 from jobferry.model.cluster import Cluster, Limits, Queue
 from jobferry.model.errors import ClusterError
+from jobferry.model.job import AnyOf, Attribute, Job, Requirement
 from jobferry.model.search import GRID_URL_SCHEMES, Search
 from jobferry.sites.arc import places
 from jobferry.sites.settings import LOCAL
@@ -43,12 +44,16 @@ def configured_name(workspace: Workspace, cluster: Cluster) -> str | None:
 
 
 def discover_clusters(
-    workspace: Workspace, search: Search, survey: Callable[[list[str]], list[Survey]]
+    workspace: Workspace, search: Search, survey: Callable[[list[str]], list[Survey]], jobs: Sequence[Job] = ()
 ) -> tuple[list[Survey], dict[str, str]]:
-    """The directory's picture of each cluster, and by name why some cannot be used."""
-    listed = discover(
-        [*map(index_url, search.indexes)], identity_of(workspace, search), search.timeout_s, workspace.tell
-    )
+    """The directory's picture of each cluster, and by name why some cannot be used.
+
+    With `jobs`, a cluster that they all rule out by its name is left out, and if possible is not even asked.
+    """
+    wanted = _wanted_by(jobs, workspace) if jobs else None
+    listed = discover(search.indexes, identity_of(workspace, search), search.timeout_s, workspace.tell, wanted)
+    if not listed:
+        workspace.tell("Every cluster that the index lists is ruled out by its name.")
     names = [None if cluster.error else configured_name(workspace, cluster) for cluster in listed]
     own = {each.cluster.name: each for each in survey(list(dict.fromkeys(filter(None, names))))}
     surveys: dict[str, Survey] = {}
@@ -63,6 +68,29 @@ def discover_clusters(
             unusable[cluster.name] = obstacle
         surveys[cluster.name] = Survey(through_arc(cluster))
     return list(surveys.values()), unusable
+
+
+def _wanted_by(jobs: Sequence[Job], workspace: Workspace) -> Wanted:
+    """A configured cluster is always wanted, as jobs may know it by other names than the directory does."""
+    requirements = {form.requires for job in jobs for form in job.forms}
+    own = " ".join(f"{each.grid_name or ''} {each.url or ''}".lower() for each in workspace.configured.values())
+    return lambda names: any(name in own for name in names) or any(_allow(each, names) for each in requirements)
+
+
+def _allow(requirements: Sequence[Requirement], names: Sequence[str]) -> bool:
+    """As far as these names of a cluster tell. Its final name may be longer, such as HOST:PORT."""
+
+    def allows(requirement: Requirement) -> bool:
+        if isinstance(requirement, AnyOf):
+            return any(_allow(option, names) for option in requirement.options)
+        if requirement.attribute is not Attribute.CLUSTER:
+            return True
+        value = requirement.value.lower()
+        if requirement.operator == "=":
+            return any(value in name or name in value for name in names)
+        return not any(value in name for name in names)
+
+    return all(map(allows, requirements))
 
 
 def through_arc(cluster: Cluster) -> Cluster:

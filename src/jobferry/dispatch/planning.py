@@ -127,7 +127,8 @@ class Planner:
         elif search.indexes:
             from jobferry.dispatch.discovering import discover_clusters
 
-            self.surveys, self._unusable = discover_clusters(workspace, search, partial(survey_clusters, workspace))
+            survey = partial(survey_clusters, workspace)
+            self.surveys, self._unusable = discover_clusters(workspace, search, survey, jobs)
         else:
             cache = cache_name(workspace.journal.token) if snapshots.all else None
             self.surveys = survey_clusters(workspace, _clusters_for(jobs, by_default), cache)

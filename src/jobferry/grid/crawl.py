@@ -3,12 +3,13 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from queue import Empty, SimpleQueue
 
 from jobferry.grid.identity import Identity
 from jobferry.grid.indexes import Address
 from jobferry.grid.ldap import Budget, silence
+from jobferry.grid.names import Wanted
 from jobferry.grid.record import Tell
 from jobferry.grid.visit import Visit, visit
 from jobferry.model.errors import ClusterError
@@ -22,7 +23,7 @@ _MOST_AT_ONCE = 200  # macOS allows a process 256 open files.
 class Crawl:
     """`unasked` gathers the clusters that were not wanted."""
 
-    def __init__(self, identity: Identity, timeout_s: float, tell: Tell, wanted: Callable[[str], bool]) -> None:
+    def __init__(self, identity: Identity, timeout_s: float, tell: Tell, wanted: Wanted) -> None:
         self._identity, self._timeout_s, self._tell, self._wanted = identity, timeout_s, tell, wanted
         self._budget = Budget(LARGEST_TOTAL_MB, "the directories together")
         # With a hundred threads decoding at once, the indexes' threads and ours would wait seconds for the
@@ -78,7 +79,7 @@ class Crawl:
         for address in answer.registrants:
             if address.key in self._depths:
                 continue
-            if (name := address.cluster_name) and not (self._wanted(name) or self._wanted(address.host.name)):
+            if (name := address.cluster_name) and not self._wanted((name, address.host.name)):
                 self.unasked.append(address)
             elif depth > DEEPEST_INDEX:
                 self._tell(f"{answer.address}: its list is left out: indexes may nest only {DEEPEST_INDEX} deep")

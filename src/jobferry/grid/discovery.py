@@ -10,6 +10,7 @@ from jobferry.grid.identity import Identity
 from jobferry.grid.indexes import Address, parse_address
 from jobferry.grid.listing import UNKNOWN_SYSTEM, Listing, Schema, distinct
 from jobferry.grid.merging import merged, named_apart
+from jobferry.grid.names import Wanted
 from jobferry.grid.record import Record, Tell, read_each
 from jobferry.grid.records import listings_in
 from jobferry.model.cluster import Cluster
@@ -29,7 +30,7 @@ def discover(
     identity: Identity,
     timeout_s: float,
     tell: Callable[[str], None],
-    wanted: Callable[[str], bool] | None = None,
+    wanted: Wanted | None = None,
 ) -> list[Cluster]:
     """The clusters of the first index that lists any, by name. One that could not be read has `error` set.
 
@@ -43,7 +44,7 @@ def discover(
     for _ in range(ROUNDS):
         for index in addresses:
             try:
-                return _clusters_of(index, identity, timeout_s, tell, wanted or (lambda name: True))
+                return _clusters_of(index, identity, timeout_s, tell, wanted or (lambda names: True))
             except ClusterError as error:
                 causes[index] = f"{index}: {error}"
                 tell(causes[index])
@@ -61,9 +62,7 @@ def _once(tell: Tell) -> Tell:
     return tell_if_new
 
 
-def _clusters_of(
-    index: Address, identity: Identity, timeout_s: float, tell: Tell, wanted: Callable[[str], bool]
-) -> list[Cluster]:
+def _clusters_of(index: Address, identity: Identity, timeout_s: float, tell: Tell, wanted: Wanted) -> list[Cluster]:
     """Raises ClusterError if the index leads to no cluster."""
     from jobferry.grid.crawl import Crawl
 
@@ -82,7 +81,7 @@ def _clusters_of(
     listings = [each for address in sorted(found, key=str) for each in found[address]]
     if not listings and not crawl.unasked:
         raise ClusterError("leads to no cluster")
-    return [cluster for cluster in named_apart(merged(listings)) if any(map(wanted, cluster.host_names))]
+    return [cluster for cluster in named_apart(merged(listings)) if wanted(cluster.host_names)]
 
 
 def _listings_of(visit: "Visit", identity: Identity, tell: Tell) -> list[Listing]:

@@ -1,11 +1,13 @@
 """Distinguished names and host names, as directories write them."""
 
 import re
+from collections.abc import Callable, Sequence
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 Dn = tuple[tuple[str, str], ...]  # Pairs of a lower-case attribute and its value; the entry's own comes first.
+Wanted = Callable[[Sequence[str]], bool]  # Whether the cluster with these names is of use.
 
 _COMPONENT = re.compile(r"(?:\\.|[^,\\])+")
 _PAIR = re.compile(r"\s*([A-Za-z][\w.-]*)\s*=(.*)")
