@@ -45,6 +45,8 @@ def test_files_go_in_and_come_out(configured, arc_ce):
             "stderr": "oops\n",
             "link": script.read_text(),
         }
+    modes = [(configured.folder / "jobferry-out/1/1" / name).stat().st_mode & 0o100 for name in ("link", "out/é 1")]
+    assert modes == [0o100, 0]
     client = Client(arc_ce.url, read_proxy(arc_ce.proxy), arc_ce.trusted)
     before = len(client.job_ids())
     configured("clean", 1)
@@ -113,6 +115,24 @@ def test_a_broken_hand_over_runs_the_job_once(configured, arc_ce, monkeypatch, f
             submit(Workspace(), description)
     configured("wait", 1)
     assert tally.read_text() == "ran\n"
+
+
+def test_jobs_are_launched_before_later_uploads_use_up_their_time(configured, monkeypatch):
+    steps = []
+
+    def logged(name):
+        real = getattr(ArcCarrier, name)
+        monkeypatch.setattr(ArcCarrier, name, lambda self, jobs: (steps.append((name, len(jobs))), real(self, jobs)))
+
+    for name, value in configured.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("jobferry.dispatch.arc.sending._SENDING_TIME_S", 0)
+    monkeypatch.setattr("jobferry.dispatch.arc.sending._BATCH_JOBS", 2)
+    logged("_make")
+    logged("submit")
+    submit(Workspace(), describe([], {"command": ("true",), "each": ("n=1..3",)}))
+    assert steps == [("_make", 2), ("submit", 2), ("_make", 1), ("submit", 1)]
+    assert [job["state"] for job in configured.json("wait", 1)] == ["succeeded"] * 3
 
 
 def listing(url):

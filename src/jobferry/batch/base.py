@@ -92,6 +92,7 @@ class Refusal(StrEnum):
     NEVER = "never here"
     NOT_NOW = "not now"
     UNCERTAIN = "uncertain"  # The batch system may have taken the job all the same.
+    UNTRIED = "not tried"  # It was put off, and may be sent again at once.
 
     @classmethod
     def of(cls, complaint: str, uncertain: re.Pattern[str], not_now: re.Pattern[str]) -> "Refusal":

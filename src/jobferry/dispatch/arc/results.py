@@ -71,5 +71,6 @@ def _fetch(client: Client, delivery: Delivery, choice: Choice, on_bytes: Callabl
     for name, remote in sources.items():
         if choice.selects(name):
             before = delivery.destination.bytes
-            delivery.write(name, io.BufferedReader(_Blocks(client.download(remote_id, remote))))
+            content = io.BufferedReader(_Blocks(client.download(remote_id, remote)))
+            delivery.write(name, content, remote in report.executables)
             on_bytes(delivery.destination.bytes - before)

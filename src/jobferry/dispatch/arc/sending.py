@@ -7,7 +7,8 @@ journal has the job's id; so a lost reply leaves nothing that could run.
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -31,6 +32,11 @@ from jobferry.model.tokens import new_token
 from jobferry.sites.arc.client import for_each
 from jobferry.sites.arc.launcher import LAUNCHER, launcher_script
 from jobferry.sites.arc.xrsl import Upload, needs_delegation, server_xrsl
+
+# A-REX drops a job that lacks a file ten minutes after it was made, and the launchers follow all other files.
+_SENDING_TIME_S = 180
+_TROUBLE = (Refusal.NOT_NOW, Refusal.UNCERTAIN)
+_BATCH_JOBS, _BATCH_BYTES = 100, 2**27
 
 Files = dict[str, tuple[Snapshot, File]]
 
@@ -58,6 +64,18 @@ class _Order(Struct):
     launcher: bytes
 
 
+def _batches(orders: Iterable[_Order]) -> Iterator[list[_Order]]:
+    batch, size = [], 0
+    for order in orders:
+        batch.append(order)
+        size += sum(file.size for _, file in order.files.values())
+        if len(batch) >= _BATCH_JOBS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 class ArcCarrier:
     """It touches no journal."""
 
@@ -78,8 +96,21 @@ class ArcCarrier:
 
     def upload(self, shipment: list[Load]) -> None:
         """Sets each parcel's batch id, or its refusal. Raises ClusterError or ChangedInputError for them all."""
+        deadline = time.monotonic() + _SENDING_TIME_S
+        for load in shipment:
+            load.parcel.refusal, load.parcel.complaint = Refusal.UNTRIED, "it waited for earlier uploads"
+        try:
+            for orders in _batches(order for load in shipment if (order := self._order(load))):
+                self._make(orders)
+                if time.monotonic() > deadline or any(order.parcel.refusal in _TROUBLE for order in orders):
+                    break
+        except ChangedInputError:
+            self._discard([load.parcel for load in shipment])
+            raise
+
+    def _make(self, orders: list[_Order]) -> None:
+        """Make the jobs, and give them their inputs."""
         client = self._service.client
-        orders = [order for load in shipment if (order := self._order(load))]
         for order, receipt in zip(orders, client.submit([order.description for order in orders]), strict=True):
             order.parcel.batch_id, order.parcel.refusal, order.parcel.complaint = (
                 receipt.id,
@@ -93,13 +124,15 @@ class ArcCarrier:
         for order, error in zip(made, errors, strict=True):
             if error:
                 order.parcel.refusal, order.parcel.complaint = Refusal.UNCERTAIN, str(error)
-        changed = next((error for error in errors if isinstance(error, ChangedInputError)), None)
-        if useless := [order.parcel.batch_id or "" for order in made if changed or order.parcel.refusal]:
-            with contextlib.suppress(ClusterError):  # The service drops them itself when their uploads time out.
-                client.kill(useless)
-                client.clean(useless)
-        if changed:
+        if changed := next((error for error in errors if isinstance(error, ChangedInputError)), None):
             raise changed
+        self._discard([order.parcel for order in made if order.parcel.refusal])
+
+    def _discard(self, parcels: list[Parcel]) -> None:
+        made = [parcel.batch_id for parcel in parcels if parcel.batch_id]
+        with contextlib.suppress(ClusterError):  # The service drops them itself when their uploads time out.
+            self._service.client.kill(made)
+            self._service.client.clean(made)
 
     def _look_up(self, parcels: list[Parcel]) -> None:
         """Take over the jobs that were made although no answer came. One that is missed never gets its launcher."""

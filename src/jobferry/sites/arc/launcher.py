@@ -7,7 +7,7 @@ A job cannot start before the script arrives, which makes its upload the one ste
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -32,6 +32,7 @@ class Report(Struct, frozen=True):
     missing: str = ""  # Says which declared outputs the job did not make.
     changed: frozenset[str] = frozenset()  # Files that the job made or changed; only for a job with inputs.
     listed: tuple[str, ...] = ()  # Outputs to fetch, as named in the job's own lists.
+    executables: frozenset[str] = frozenset()  # A-REX serves files without their modes.
 
 
 def launcher_script(submission: int, number: int, job: Job, resources: Resources, folders: Sequence[str] = ()) -> bytes:
@@ -73,13 +74,18 @@ def parse_report(content: bytes) -> Report:
         values.setdefault(word, []).append(value)
     last = {word: os.fsencode(found[-1]).decode(errors="replace") for word, found in values.items()}
     numbers = {word: int(value) for word, value in last.items() if re.fullmatch(r"[0-9]{1,12}", value)}
+
+    def names(word: str) -> Iterator[str]:
+        return filter(is_inner, (name.removeprefix("./") for name in values.get(word, ())))
+
     return Report(
         host=last.get("host"),
         exit_code=numbers.get("exit"),
         runtime_s=numbers.get("seconds"),
         missing="; ".join(line.removeprefix("jobferry: ") for line in last.get("missing", "").splitlines()),
-        changed=frozenset(filter(is_inner, (name.removeprefix("./") for name in values.get("changed", ())))),
-        listed=tuple(filter(is_inner, (name.removeprefix("./") for name in values.get("listed", ())))),
+        changed=frozenset(names("changed")),
+        listed=tuple(names("listed")),
+        executables=frozenset(names("executable")),
     )
 
 

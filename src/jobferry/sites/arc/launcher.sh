@@ -54,6 +54,7 @@ jf_run_job() {
     [ -z "$jf_tell_changes" ] ||
         find . -type f -cnewer "$jf_home/staged" -exec printf 'changed %s\0' {} + >>.jobferry.report
     rm -rf "$jf_home"
+    find . -type f -perm -100 -exec printf 'executable %s\0' {} + >>.jobferry.report
     jf_record exit "$jf_code"
     exit "$jf_code"
 }
