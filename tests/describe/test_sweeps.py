@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jobferry.describe.axes import each_axis, table_axis
+from jobferry.describe.axes import each_axis
 from jobferry.describe.read import describe
 from jobferry.describe.sweeps import as_shown
+from jobferry.describe.tables import table_axis
 from jobferry.model.errors import InputError
 
 
@@ -122,6 +123,39 @@ def test_a_value_stays_text_in_a_script(value):
     assert printed == f"{v}|{v}|{v}|a{v}b|it's {v}|say \"{v}\"|{v}.|'{v}'\n{v}"
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "sh -c 'echo {v}'",
+        'cd .; env /bin/bash -eo pipefail -lc "echo \\"$PWD\\" {v}" | cat',
+        "echo $(echo a | xargs dash -c 'echo '{v})",
+        "if true; then eval echo {v}; fi",
+        'ssh node "cat {v}"',
+        "bash -s <<END\ntrue\necho {v}\nEND",
+    ],
+)
+def test_a_value_that_a_second_shell_would_change_is_refused(script):
+    assert swept("sh", "-c", script, each={"v": ["data/é-1.fq"]})
+    with pytest.raises(InputError, match=r"second shell would read \{v\} again.*'a; b'"):
+        swept("sh", "-c", script, each={"v": ["a", "a; b"]})
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        """sh -c 'echo "$1"' sh {v}""",
+        "eval true; echo {v}",
+        "printf '%.0s%s\\n' eval {v}",
+        "sh <<END\ntrue\nEND\necho {v}",
+        ": 'eval' 'sh -c ' ./my.sh -c {v}; echo {v}",
+        'eval "{command}"',
+    ],
+)
+def test_a_value_beside_a_second_shell_is_kept(script):
+    [job] = swept("sh", "-c", script, each={"v": ["a; b"], "command": ["echo 'a; b'"]})
+    assert subprocess.check_output(job.command, env=os.environ | dict(job.environment), text=True) == "a; b\n"
+
+
 def test_a_job_file_and_how_it_is_shown(read):
     text = 'name = "align-{sample}"\ncommand = "bwa {sample}.fq"\n[each]\nsample = ["liver", "lung"]\nseed = "1..2"'
     assert [as_shown(job).command[2] for job in read(text, "job.toml")] == ["bwa liver.fq"] * 2 + ["bwa lung.fq"] * 2
@@ -154,6 +188,13 @@ def test_tables_as_they_are_saved(tmp_path, content):
         ("a,a\n1,2\n", ":1: the column 'a' is there twice"),
         ("a,,b\n1,2,3\n", ":2: has a value in column 2, which has no name"),
         ('a,b\n1,"2\n3,4\n', ":2: is not a table"),
+        ("a,b\n-,-\n1,2\n3,4\n", ":2: holds units"),
+        ('a,b\nx,"1,200"\ny,900\nz,\nTotal (3),"2,100"\n', ":5: holds totals"),
+        ("a;b\nx;1.200,5\ny;900\nSum;2.100,5\nMean;1.050,25\n", ":4: holds totals"),
+        ("a,b\nx,1\ny,2\nz,2\nAverage,1.67\n", ":5: holds totals or means"),
+        ("a,b\n1,x\n2,y\nTOTAL,\n", ":4: holds totals"),
+        ("a,b,c\nx,p,1\ny,q,2\nTotal,,2\n", ":4: holds totals"),
+        ("a,b,c\nx,1,5\ny,2,6\n,3,11\n", ":4: holds totals"),
         ("a,b\n", ":1: has a header but no rows"),
     ],
 )
@@ -161,3 +202,11 @@ def test_bad_tables(tmp_path, content, message):
     (path := tmp_path / "table.csv").write_text(content)
     with pytest.raises(InputError, match=f"table.csv{message}"):
         table_axis(path)
+
+
+@pytest.mark.parametrize(
+    "content", ["pool,k\nmax,3\nsum,3\nmean,3\n", "rna,n\npolyA,1\nsmall,2\ntotal,1\n", "tag,n,m\nx,1,1\ny,2,1\n,3,1\n"]
+)
+def test_a_row_that_only_resembles_totals_is_a_job(tmp_path, content):
+    (path := tmp_path / "table.csv").write_text(content)
+    assert len(table_axis(path)) == 3

@@ -9,8 +9,9 @@ from msgspec import Struct, structs
 
 from jobferry.batch.table import SYSTEMS
 from jobferry.describe import names
-from jobferry.describe.axes import each_axis, rows_axis, table_axis
+from jobferry.describe.axes import each_axis, rows_axis
 from jobferry.describe.draft import Draft
+from jobferry.describe.tables import table_axis
 from jobferry.model.errors import InputError
 from jobferry.model.job import Attribute, Condition, Input, Output
 from jobferry.reading import values

@@ -1,7 +1,10 @@
-"""Where a place in a shell script stands: bare, in quotes, or in a here-document."""
+"""Where a place in a shell script stands: bare, in quotes, in a here-document, or in text for another shell."""
 
 import re
+from collections.abc import Iterator
 from enum import Enum
+
+SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 
 
 class Quoting(Enum):
@@ -26,6 +29,33 @@ _CONSTRUCTS = {
     "(": (Quoting.BARE, ")"),
 }
 _OPENERS = {Quoting.BARE: tuple(_CONSTRUCTS), Quoting.DOUBLE: ("$((", "$(", "`")}
+
+_WORD = r"""(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\.|[^\s;|&()`'"\\])++"""
+_SHELL_OPTIONS = r"(?:[ \t]+-[\w-]*+(?:(?<=o)[ \t]+\w++)?){0,5}?[ \t]*"
+_READER = re.compile(rf"(?<![\w.-])(?:({'|'.join(SHELLS)})|eval|ssh)\b")
+# What follows the reader's name. The last group to match is the text that it gets.
+_FOR_A_SHELL = re.compile(
+    rf"{_SHELL_OPTIONS}(?:[ \t]-[abd-zA-Z]*+c[a-zA-Z]*+[ \t]+({_WORD})"
+    r"|<<-?[ \t]*(?P<end>\w++).*+((?:\n(?!\t*(?P=end)$).*+)*+))",
+    re.MULTILINE,
+)
+_ALL_ARGUMENTS = re.compile(rf"((?:[ \t]+{_WORD})++)")
+_COMMAND_START = re.compile(r"(?:^|[\n;&|({`!]|\b(?:if|then|else|do|exec|time))[ \t]*\Z")
+
+
+def read_again(script: str, quoting: list[Quoting]) -> Iterator[range]:
+    """The parts that a second shell reads once this one has expanded them: by `sh -c`, `sh <<END`, `eval` or `ssh`."""
+    at = 0
+    while reader := _READER.search(script, at):
+        start, at = reader.span()
+        if quoting[start] is not Quoting.BARE:
+            continue
+        # A shell may follow a wrapper such as xargs, but `eval` is also a usual argument.
+        if not reader[1] and not _COMMAND_START.search(script, max(0, start - 80), start):
+            continue
+        if text := (_FOR_A_SHELL if reader[1] else _ALL_ARGUMENTS).match(script, at):
+            yield range(*text.span(text.lastindex or 0))
+            at = text.end()
 
 
 def quoting_of(script: str) -> list[Quoting]:

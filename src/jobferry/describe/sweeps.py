@@ -11,15 +11,15 @@ from msgspec import structs
 
 from jobferry.describe import names
 from jobferry.describe.draft import distinct_inputs
-from jobferry.describe.quoting import Quoting, quoting_of
+from jobferry.describe.quoting import SHELLS, Quoting, quoting_of, read_again
 from jobferry.model.errors import InputError, suggestion
 from jobferry.model.job import Input, Job, Output, Streams
 from jobferry.model.script import JOB_NAME, spelt_out
 from jobferry.model.sweep import Axis, Sweep, fill, slot, slots_in
 
-_SHELLS = frozenset({"sh", "bash", "dash", "ksh", "zsh"})
 _AWK_STATEMENTS = frozenset({"print", "next", "nextfile", "exit", "getline"})
 _VARIABLE = "JOBFERRY_VALUE_{}"
+_SHELL_SYNTAX = re.compile(r"[^\w./:,+=@%-]")
 _BRACES = re.compile(r"(?<![$\\])(?:\{(\{[^{}\n]+\})\}|\{([^{}\n]+)\})")
 
 
@@ -28,6 +28,7 @@ class _Templating:
         self._positions = {name: position for position, name in enumerate(parameters)}
         self._origin = origin
         self.in_scripts: set[int] = set()
+        self.read_twice: set[int] = set()
 
     def _replace(self, text: str, suspect: Callable[[int], bool], place: Callable[[int, int], str]) -> str:
         """Braces around an unknown word are an error where they are `suspect`, or the word is nearly a parameter."""
@@ -63,6 +64,11 @@ class _Templating:
 
     def script(self, text: str) -> str:
         quoting = quoting_of(text)
+        handed_on: set[int] = set()
+        for part in read_again(text, quoting):
+            # A value that is all of such a text is meant to be run.
+            if not _BRACES.fullmatch(text[part.start : part.stop].strip("'\" \t\n")):
+                handed_on.update(part)
         plain: list[bool] = []  # Bare, or in quotes that hold no program of another language.
         for kind, run in groupby(quoting):
             length = len(list(run))
@@ -73,6 +79,8 @@ class _Templating:
             if quoting[at] is Quoting.LITERAL:
                 raise InputError("a value cannot stand in a here-document whose word is quoted", self._origin)
             self.in_scripts.add(position)
+            if at in handed_on:
+                self.read_twice.add(position)
             return str(quoting[at].value % _VARIABLE.format(position + 1))
 
         def suspect(at: int) -> bool:
@@ -117,7 +125,7 @@ class _Templating:
 def _script_position(command: Sequence[str]) -> tuple[int, int | None]:
     """Of the shell and the script in `sh -c SCRIPT`, also behind a wrapper such as `env` or `srun`."""
     for at, word in enumerate(command):
-        if word.rpartition("/")[2] in _SHELLS:
+        if word.rpartition("/")[2] in SHELLS:
             for later in range(at + 1, len(command) - 1):
                 if re.fullmatch(r"-[abd-zA-Z]*c[a-zA-Z]*", command[later]):
                     return at, later + 1
@@ -155,10 +163,21 @@ def make_sweep(job: Job, axes: Sequence[Axis], first: int, base: Path) -> Sweep:
         raise InputError(f"the parameter '{twice}' is given twice", job.origin)
     if any(f"{{{name}}}" in (form.chdir or "") + (form.checkpoint or "") for form in job.forms for name in parameters):
         raise InputError("a parameter cannot stand in chdir or checkpoint", job.origin)
-    template = _Templating(parameters, job.origin).form(_with_matched_files(job, axes, base))
-    sweep = Sweep(template, tuple(axes), first)
+    templating = _Templating(parameters, job.origin)
+    sweep = Sweep(templating.form(_with_matched_files(job, axes, base)), tuple(axes), first)
     _check_names(sweep)
+    for position in sorted(templating.read_twice):
+        _require_plain(sweep, position)
     return sweep
+
+
+def _require_plain(sweep: Sweep, position: int) -> None:
+    """Of a parameter that stands in text for a second shell, which would split or run its value."""
+    name, column = sweep.parameters[position], [column for axis in sweep.axes for column in axis.columns][position]
+    if value := next(filter(_SHELL_SYNTAX.search, column), None):
+        cause = f"a second shell would read {{{name}}} again, and not keep the value {value[:60]!r} as it is"
+        advice = f"""pass it as an argument: sh -c '... "$1"' sh {{{name}}}"""
+        raise InputError(f"{cause}; {advice}", sweep.job.origin)
 
 
 def _with_matched_files(job: Job, axes: Sequence[Axis], base: Path) -> Job:
