@@ -2,9 +2,10 @@
 
 import pytest
 
-from jobferry.broker.rejection import Reason
+from jobferry.broker import filters
+from jobferry.broker.rejection import Reason, Rejection
 from jobferry.model.cluster import Gpus, Quota
-from tests.broker.pictures import broker, cluster, job
+from tests.broker.pictures import broker, cluster, job, places
 
 A100 = (Gpus("A100", 2, 2),)
 
@@ -106,3 +107,12 @@ def test_a_job_that_fits_only_a_full_queue_is_held():
     placement = broker(cluster("a", closed="down"), cluster("b", queued=5, max_queued=5)).place(job())
     assert placement.held
     assert "Nearest: b/q is full (5 of 5 queued); waiting may help" in placement.reason
+
+
+def test_a_new_filter_is_one_function_in_the_list(monkeypatch):
+    def whole_nodes_only(resources, target):
+        return Rejection("for whole nodes", "shares no node") if target.cluster.name == "a" else None
+
+    monkeypatch.setattr(filters, "FILTERS", (*filters.FILTERS, whole_nodes_only))
+    assert set(places(broker(cluster("a"), cluster("b"), policy="random"), 10)) == {"b"}
+    assert "1 for whole nodes.\n  Nearest: a/q shares no node;" in broker(cluster("a")).place(job()).reason

@@ -127,6 +127,31 @@ def test_an_lsf_array_writes_where_bsub_would(user, join):
     assert made(user, "errors") == {"errors": "earlier\noh\noh\n"}
 
 
+def test_an_lsf_script_starts_in_a_folder_named_after_its_job(user, join):
+    server = join("openlava")
+    user("run", user.write("job.sh", "#BSUB -cwd work/%J -o out\npwd\n"))
+    folder = user.folder / "work" / str(server.jobs[0].number)
+    assert (folder / "out").read_text() == f"{folder}\n"
+
+
+def test_a_sweep_of_a_pbs_script_may_name_a_folder_for_its_output(user, join):
+    join("openpbs")
+    user.write("job.sh", "#!/bin/sh\n#PBS -j oe -o logs/\necho $1\n")
+    user("run", "--each", "n=1,2", "job.sh", "--", "{n}")
+    assert sorted(path.read_text() for path in user.folder.glob("logs/*")) == ["1\n", "2\n"]
+
+
+def test_a_scripts_own_file_says_why_it_was_stopped(user, slurm):
+    user.write("job.sh", "#!/bin/sh\n#SBATCH -o %x.out\necho begun\nexec sleep 100\n")
+    user("submit", "--name", "late", "--time", "1s", "job.sh")
+    user("submit", "--name", "unwanted", "job.sh")
+    until(lambda: made(user, "unwanted.out").get("unwanted.out"), "the job")
+    slurm.run("scancel", slurm.run("squeue", "-h", "-S", "-i", "-o", "%i").split()[0])
+    user("wait", 1, 2, status=1)
+    assert re.fullmatch(r"begun\n(Terminated\n)?jobferry: .* time limit\n", (user.folder / "late.out").read_text())
+    assert "CANCELLED AT" in (user.folder / "unwanted.out").read_text()
+
+
 def test_a_job_that_is_deleted_from_a_pbs_without_history_is_cancelled(user, join):
     server = join("openpbs")
     user("submit", "--", *user.counted("sleep 100"))

@@ -79,6 +79,18 @@ def test_every_job_runs_once_and_soonest_beats_chance(trace, scheduler):
     assert 2 * outcomes["soonest"].mean_wait_s < outcomes["random"].mean_wait_s < outcomes["first"].mean_wait_s
 
 
+def test_a_policy_must_choose_among_this_jobs_candidates(trace):
+    kept = []
+
+    def stale(candidates, random):
+        kept.append(candidates[0])
+        return kept[0], "as before"
+
+    for policy in (stale, lambda candidates, random: candidates[0]):
+        with pytest.raises(InputError, match="must return one of the candidates"):
+            simulate([trace, trace], [policy])
+
+
 def test_a_trace_reads_the_same_however_it_was_saved(trace, tmp_path):
     other = tmp_path / "other"
     other.write_bytes(gzip.compress(b"\xef\xbb\xbf; caf\xe9\r\n" + trace.read_bytes().replace(b"\n", b" x\r\n\r\n")))

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from jobferry.broker.rejection import Reason, Rejection
 from jobferry.broker.target import Target
 from jobferry.model import software
+from jobferry.model.cluster import plain_architecture
 from jobferry.model.job import Attribute, Condition, Requirement, conditions_in
 from jobferry.model.units import format_megabytes
 
-_SAME_ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}
 # A job's disk is what it needs, so `=` asks for at least that much.
 _DISK_OPERATORS = {
     "=": operator.ge,
@@ -71,11 +71,8 @@ def _lacking(reason: Reason, condition: Condition, offered: Iterable[str]) -> Re
 
 def _architecture(condition: Condition, target: Target) -> Rejection | None:
     """Every node must do, as the batch system may pick any."""
-
-    def plain(name: str) -> str:
-        return _SAME_ARCHITECTURE.get(name.lower(), name.lower())
-
-    if all(_agrees(condition, plain(name) == plain(condition.value)) for name in target.architectures or [""]):
+    wanted = plain_architecture(condition.value)
+    if all(_agrees(condition, plain_architecture(name) == wanted) for name in target.architectures or [""]):
         return None
     return _lacking(Reason.ARCHITECTURE, condition, target.architectures)
 

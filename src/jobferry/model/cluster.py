@@ -55,6 +55,11 @@ def amount_of(resource: Resource, job: "BatchJob | Resources") -> int:
     return 1 if resource == "jobs" else getattr(job, resource) or 0
 
 
+def plain_architecture(name: str) -> str:
+    """As `uname -m` has it on Linux."""
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name.lower(), name.lower())
+
+
 def bare_id(batch_id: str) -> str:
     """What the members of an array share: 12 of 12[3].server."""
     return re.split(r"[.\[]", batch_id)[0]

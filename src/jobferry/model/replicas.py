@@ -43,9 +43,8 @@ def is_local(replica: Replica, cluster: Cluster) -> bool:
 def _host_and_path(location: str) -> tuple[str, str]:
     """One storage element serves several protocols, so scheme and port do not count."""
     authority, _, path = location.split("://", 1)[-1].partition("/")
-    return re.sub(r":\d*$", "", authority.partition(";")[0].rpartition("@")[2]).lower(), f"{path.strip('/')}/".lstrip(
-        "/"
-    )
+    host = re.sub(r":\d*$", "", authority.partition(";")[0].rpartition("@")[2])
+    return host.lower(), f"{path.strip('/')}/".lstrip("/")
 
 
 def replicas_for(catalogue: Catalogue, wanted: str, cluster: Cluster) -> list[Replica]:

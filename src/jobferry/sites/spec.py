@@ -15,6 +15,9 @@ SCRIPT_FILE = "script"  # In the parcel's folder.
 
 _QUICK_TICK_S, _SLOW_TICK_S = 1, 10
 _CPU_LIMIT_GRACE_S = 5
+_IN_BASH = '[ -z "${BASH_VERSION:-}" ] ||'
+# `set -e` would also stop at what fails inside `module` or a sourced file, which are not written for it.
+_ON_FAILURE = '[ "${#BASH_SOURCE[@]}" -gt 1 ] || return 1'
 
 
 class Staged(Struct, frozen=True):
@@ -57,8 +60,8 @@ def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]
         return None
     lines = [f"PATH=$PATH:{quote(settings.bin_path)}"] if settings.bin_path else []
     for arguments, text in steps:
-        lines += [f"set -- {join(arguments)}", f"eval {quote(text)} || return"]
-    return "\n".join([*lines, ":\n"])
+        lines += [f"set -- {join(arguments)}", f"eval {quote(text)}", "[ $? -eq 0 ] || return"]
+    return "\n".join([f"{_IN_BASH} trap {quote(_ON_FAILURE)} ERR", *lines, f"{_IN_BASH} trap - ERR\n"])
 
 
 def definitions(submission: int, job: Job, resources: Resources, staged: Mapping[str, Staged]) -> str:
@@ -72,7 +75,7 @@ def definitions(submission: int, job: Job, resources: Resources, staged: Mapping
             f"jf_tasks={resources.task_count}",
             _function("jf_stage_in", stage_in),
             _function("jf_launch", "\n".join(_launch(submission, job, resources))),
-            _function("jf_conclude", "\n".join(_send_home(job))),
+            _function("jf_conclude", "\n".join(_conclude_script(job, job.script) if job.script else ())),
             _function("jf_stage_out", "\n".join(_stage_all_out(job))),
             "",
         ]
@@ -172,8 +175,9 @@ def _home(script: Script) -> str:
     return f'"$(jf_path {join([script.submitted_in, script.home])})"' if script.submitted_in else '"$PWD"'
 
 
-def _send_home(job: Job) -> Iterator[str]:
-    if (script := job.script) and script.submitted_in:
+def _conclude_script(job: Job, script: Script) -> Iterator[str]:
+    yield f"jf_tell_why_stopped {'stdout' if script.joined else 'stderr'}"
+    if script.submitted_in:
         yield script.prelude
         if script.returns_all:
             names = ("*" if entry.name == "." else quote(entry.name) for entry in job.inputs)

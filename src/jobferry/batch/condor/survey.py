@@ -29,8 +29,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
     results = iter(asking.run_all([*own, *_COMMANDS, *(command for commands in by_pool for command in commands)]))
     domain = output(_DOMAIN_COMMAND, next(results)).strip() if own else ""
     user, about = (output(command, next(results)) for command in _COMMANDS[:2])
-    if not (version := re.search(r"\$CondorVersion: (\S+)", about)):
-        raise unreadable("condor_version", about)
+    version = _version(about)
     settings = {name: _setting(name, next(results)) for name in _SETTINGS}
     max_running, max_array = (count_in(name, settings[name], shell, access) for name in _SETTINGS[:2])
     queues: dict[str, Queue] = {}
@@ -43,10 +42,8 @@ def survey(shell: Shell, access: Access) -> Cluster:
         name = f"{name}-{_as_queue_name(manager)}" if name in queues else name
         ads = slots.parse_ads(slot_list)
         near = slots.in_domain(ads, domain)
-        machines = [
-            structs.replace(node, name=f"{node.name}@{name}") if node.name in nodes else node
-            for node in slots.machines_of(near or ads, access.lenient)
-        ]
+        machines = slots.machines_of(near or ads, access.lenient)
+        machines = [structs.replace(m, name=f"{m.name}@{name}") if m.name in nodes else m for m in machines]
         own_jobs = jobs.parse_jobs(job_list, name, user.strip())
         queues[name] = _queue(name, machines, Tally(own_jobs), max_running, not queues)
         nodes |= {node.name: node for node in machines}
@@ -55,7 +52,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
     return Cluster(
         name=access.name,
         system="condor",
-        version=version[1],
+        version=version,
         queues=tuple(queues.values()),
         nodes=tuple(nodes.values()),
         jobs=tuple(listed),
@@ -63,6 +60,12 @@ def survey(shell: Shell, access: Access) -> Cluster:
         flavour=flavour,
         shares_files=flavour != FILE_TRANSFER,
     )
+
+
+def _version(about: str) -> str:
+    if not (version := re.search(r"\$CondorVersion: (\S+)", about)):
+        raise unreadable("condor_version", about)
+    return version[1]
 
 
 def _pool_commands(manager: str) -> list[Command]:

@@ -1,7 +1,7 @@
 """This machine as a cluster of one node and one queue."""
 
 from jobferry.batch.base import Access, Shell
-from jobferry.batch.local.control import read_status, status_command
+from jobferry.batch.local.control import Status, read_status, status_command
 from jobferry.model.cluster import BatchJob, Cluster, Gpus, Node, Queue
 
 QUEUE = "main"
@@ -25,21 +25,7 @@ def survey(shell: Shell, access: Access) -> Cluster:
         for running, members in ((True, request.running), (False, request.waiting))
         for _ in members
     )
-
-    def free(resource: str) -> int:
-        used: int = sum(getattr(request, resource) * len(request.running) for request in status.requests)
-        return max(0, int(getattr(status, resource)) - used)
-
-    node = Node(
-        name="localhost",
-        cpus=status.cpus,
-        free_cpus=free("cpus"),
-        memory_mb=status.memory_mb,
-        free_memory_mb=free("memory_mb"),
-        gpus=(Gpus(None, status.gpus, free("gpus")),) if status.gpus else (),
-        architecture=status.architecture,
-        opsys=status.opsys,
-    )
+    node = _node(status)
     running = sum(job.running for job in jobs)
     queue = Queue(
         QUEUE,
@@ -52,3 +38,20 @@ def survey(shell: Shell, access: Access) -> Cluster:
         nodes=(node.name,),
     )
     return Cluster(access.name, "local", queues=(queue,), nodes=(node,), jobs=jobs)
+
+
+def _node(status: Status) -> Node:
+    def free(resource: str) -> int:
+        used: int = sum(getattr(request, resource) * len(request.running) for request in status.requests)
+        return max(0, int(getattr(status, resource)) - used)
+
+    return Node(
+        name="localhost",
+        cpus=status.cpus,
+        free_cpus=free("cpus"),
+        memory_mb=status.memory_mb,
+        free_memory_mb=free("memory_mb"),
+        gpus=(Gpus(None, status.gpus, free("gpus")),) if status.gpus else (),
+        architecture=status.architecture,
+        opsys=status.opsys,
+    )

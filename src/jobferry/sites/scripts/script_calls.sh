@@ -27,6 +27,15 @@ jf_divert() {
     if [ "$1" = stdout ]; then exec >>"$jf_file"; else exec 2>>"$jf_file"; fi
 }
 
+# STREAM: without this, a script's own file would just break off, where its batch system says why.
+jf_tell_why_stopped() {
+    if grep -qxF "stop $jf_job timeout ." "$jf_claim"; then
+        echo "jobferry: the job was stopped at its time limit"
+    elif [ -n "$jf_signalled" ]; then
+        tail -n 5 "$jf_parcel/logs/$jf_index" 2>/dev/null
+    fi >>"$jf_home/$1"
+}
+
 # SIGNAL SECONDS: for the program that is about to replace this shell.
 jf_warn() {
     jf_process=$(exec sh -c 'echo $PPID') jf_due=$((jf_started + $2))
