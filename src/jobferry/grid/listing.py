@@ -9,7 +9,7 @@ from msgspec import Struct, field, structs
 
 from jobferry.batch.table import BY_ALIAS
 from jobferry.grid.names import Host
-from jobferry.model.cluster import Cluster, Queue, Quota
+from jobferry.model.cluster import Cluster, Queue, Quota, plain_architecture
 
 T = TypeVar("T")
 
@@ -17,7 +17,6 @@ UNKNOWN_SYSTEM = "unknown"
 ARC_REST = "org.nordugrid.arcrest"
 GRIDFTP = "org.nordugrid.gridftpjob"
 
-_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 _FREE_CPUS = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9}))?")
 
 
@@ -110,8 +109,7 @@ def on_hardware(queue: Queue, kinds: Sequence[Hardware]) -> Queue:
     def largest(sizes: list[int | None]) -> int | None:
         return max(filter(None, sizes), default=None) if all(sizes) else None
 
-    named = (kind.architecture.lower() for kind in kinds if kind.architecture)
-    architectures = distinct(_ARCHITECTURES.get(name, name) for name in named)
+    architectures = distinct(plain_architecture(kind.architecture) for kind in kinds if kind.architecture)
     limits = structs.replace(
         queue.limits,
         max_cpus_per_node=largest([kind.cpus for kind in kinds]),
