@@ -1,10 +1,11 @@
 """Going to a cluster and back, beside plain ssh: one job, round trips, and files in both directions.
 
-Run it from the checkout: python -m benchmarks.transfers [one_job] [round_trips] [staging] [fetching]
+Run it from the checkout: python -m benchmarks.transfers [one_job] [round_trips] [staging] [fetching] [many_jobs]
 Both sides use a connection that is open already. It needs Slurm, sshd and GNU time.
 """
 
 import contextlib
+import itertools
 import os
 import shlex
 import shutil
@@ -60,13 +61,14 @@ def round_trips():
         "10,000 jobs": ["--each", "n=1..10000"],
         "new small inputs": ["--input", "small"],
         "those again": ["--input", "small"],
-        "a new large input too": ["--input", "other", "--input", "large"],
+        "new large inputs too": ["--input", "other", "--input", "large", "--input", "larger"],
     }
     with slurm(occupied=True) as bed, fresh(bed, "-F", bed.ssh_config) as options:
         folder = Path(options["cwd"])
         small_files(folder / "small", 100)
         small_files(folder / "other", 100)
         large_file(folder / "large", 20)
+        large_file(folder / "larger", 40)
         (folder / "ssh").write_text(f'#!/bin/sh\necho >>{folder}/calls\nexec {shutil.which("ssh")} "$@"\n')
         (folder / "ssh").chmod(0o755)
         options["env"]["PATH"] = f"{folder}:{os.environ['PATH']}"
@@ -141,5 +143,20 @@ def fetching():
         compare(*case)
 
 
+def many_jobs():
+    """tar takes the jobs' folders as they lie on the cluster."""
+    for bed, how, ssh, where in each_distance(occupied=False):
+        with fresh(bed, *how) as options:
+            seconds(JOBFERRY, "submit", "--each", "n=1..10000", "--time", "1m", "--", "echo", "{n}", **options)
+            seconds(JOBFERRY, "wait", 1, **options)
+            places = (tempfile.mkdtemp(dir=options["cwd"]) for _ in itertools.count())
+            theirs = f"{ssh} 'cd {options['cwd']}/work && tar -c */*/jobs' | tar -xC $0"
+            against_tar(
+                f"fetching the output of 10,000 jobs, {where}",
+                lambda: seconds(JOBFERRY, "fetch", 1, "--to", next(places), **options),  # noqa: B023
+                lambda: seconds("sh", "-c", theirs, next(places)),  # noqa: B023
+            )
+
+
 if __name__ == "__main__":
-    run_parts(one_job, round_trips, staging, fetching)
+    run_parts(one_job, round_trips, staging, fetching, many_jobs)

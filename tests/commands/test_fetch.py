@@ -71,8 +71,8 @@ def test_a_purged_output_is_reported(user):
 def test_only_files_that_were_asked_for_are_written(user, tmp_path):
     user("submit", "--output", "out", "--", "sh", "-c", "mkdir out; echo x > out/fine")
     user("wait", 1)
-    asked = str(next(user.home.rglob("out"))).lstrip("/")
-    with tarfile.open(tmp_path / "reply.tar", "w") as archive:
+    asked = "./jobs/1/work/out"
+    with tarfile.open(tmp_path / "reply.tar", "w", format=tarfile.GNU_FORMAT) as archive:
         for name in (f"{asked}/fine", f"{asked}/../../../../escaped", "../escaped", f"{tmp_path}/escaped"):
             archive.addfile(tarfile.TarInfo(name), io.BytesIO())
     user.configure("local", bin_path=user.stand_in("tar", f"cat {tmp_path}/reply.tar"))

@@ -24,19 +24,19 @@ def precious(tmp_path):
 def test_links_in_an_archive_lead_nowhere(user, tmp_path, precious):
     user("submit", "--", "sh", "-c", "mkdir out; for name in out/data soft hard pipe; do echo x > $name; done")
     user("wait", 1)
-    work = str(next(user.home.rglob("out")).parent).lstrip("/")
+    out, work = next(user.home.rglob("out")), "./jobs/1/work"
     links = [
         ("out", tarfile.SYMTYPE, precious),
         ("soft", tarfile.SYMTYPE, precious / "data"),
         ("hard", tarfile.LNKTYPE, precious / "data"),
         ("pipe", tarfile.FIFOTYPE, ""),
     ]
-    with tarfile.open(tmp_path / "reply.tar", "w") as archive:
+    with tarfile.open(tmp_path / "reply.tar", "w", format=tarfile.GNU_FORMAT) as archive:
         for name, kind, target in links:
             member = tarfile.TarInfo(f"{work}/{name}")
             member.type, member.linkname = kind, str(target)
             archive.addfile(member)
-        archive.add(f"/{work}/out/data", f"{work}/out/data")
+        archive.add(out / "data", f"{work}/out/data")
     user.configure("local", bin_path=user.stand_in("tar", f"cat {tmp_path}/reply.tar"))
     assert "did not arrive" in user("fetch", 1, status=1).stderr
     assert contents(user.folder / "jobferry-out/1/1") == {"out": False, "out/data": "x\n", "stdout": "", "stderr": ""}

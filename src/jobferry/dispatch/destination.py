@@ -5,8 +5,10 @@ Paths are bytes and the calls are those of `os`, since a sweep brings back tens 
 
 import contextlib
 import hashlib
+import io
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable
 from itertools import count
@@ -15,7 +17,9 @@ from typing import IO
 from jobferry.journal.files import Fetched, FetchedFile
 
 _BLOCK_BYTES = 2**18
-_PART = re.compile(rb"\.jobferry-(\d{1,9})\.part")
+_PART = re.compile(rb"\.jobferry-(\d{1,9})(-\d+)?\.part")
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_draft_numbers = count()
 
 
 def _digest_of(path: bytes, recorded: FetchedFile | None = None) -> bytes | None:
@@ -32,14 +36,15 @@ def _digest_of(path: bytes, recorded: FetchedFile | None = None) -> bytes | None
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _drop_abandoned_parts(folder: bytes) -> None:
+def drop_abandoned_parts(folder: bytes) -> None:
     """Those of a fetch that was killed."""
     for part in filter(None, map(_PART.fullmatch, os.listdir(folder))):
         with contextlib.suppress(OSError):
             try:
                 os.kill(int(part[1]), 0)
             except ProcessLookupError:
-                os.unlink(b"%s/%s" % (folder, part[0]))
+                path = b"%s/%s" % (folder, part[0])
+                (shutil.rmtree if part[2] else os.unlink)(path)
 
 
 def is_safe_here(known: Fetched, attempt: int) -> bool:
@@ -53,6 +58,40 @@ def is_safe_here(known: Fetched, attempt: int) -> bool:
     return present == wanted
 
 
+def _mode(executable: bool) -> int:
+    return 0o777 if executable else 0o666
+
+
+class _Draft:
+    """A new folder that is filled under a hidden name, which spares each file in it a hidden name of its own."""
+
+    def __init__(self, folder: bytes) -> None:
+        self.prefix = folder + b"/"
+        self.hidden = b"%s/.jobferry-%d-%d.part/" % (os.path.dirname(folder), os.getpid(), next(_draft_numbers))
+        self.files: Fetched = {}  # By the paths that they will have.
+        self._made = {b""}
+        os.makedirs(self.hidden)
+
+    def add(self, path: bytes, content: bytes, mode: int, attempt: int) -> None:
+        name = path.removeprefix(self.prefix)
+        if (folder := name.rpartition(b"/")[0]) not in self._made:
+            os.makedirs(self.hidden + folder, exist_ok=True)
+            self._made.add(folder)
+        descriptor = os.open(self.hidden + name, _NEW_FILE, mode)
+        try:
+            try:
+                rest = content
+                while rest := rest[os.write(descriptor, rest) :]:
+                    pass
+                mtime_ns = os.fstat(descriptor).st_mtime_ns
+            finally:
+                os.close(descriptor)
+        except OSError:
+            os.unlink(self.hidden + name)
+            raise
+        self.files[path] = FetchedFile(attempt, hashlib.sha256(content).digest(), len(content), mtime_ns)
+
+
 class Destination:
     """`known` is every file that was fetched for the job before, wherever to; it is kept up to date."""
 
@@ -62,6 +101,7 @@ class Destination:
         self._attempt, self._tell = attempt, tell
         self._prefix = os.fsencode(folder) + b"/"
         self._made: set[bytes] = set()
+        self._draft: _Draft | None = None
 
     def _ours(self, current: bool) -> list[bytes]:
         return [
@@ -88,6 +128,7 @@ class Destination:
                 os.unlink(path)
 
     def make_folder(self, name: str) -> None:
+        self.settle()
         self._make(self._prefix + os.fsencode(name))
 
     def _make(self, folder: bytes) -> None:
@@ -95,19 +136,63 @@ class Destination:
             try:
                 os.makedirs(folder)
             except FileExistsError:
-                _drop_abandoned_parts(folder)
+                drop_abandoned_parts(folder)
             self._made.add(folder)
 
     def write(self, name: str, content: IO[bytes], executable: bool = False) -> bytes:
         """Returns the file that now has the content. No file is ever seen half written."""
+        self.settle()
+        return self._write(self._prefix + os.fsencode(name), content, _mode(executable))
+
+    def write_soon(self, name: str, content: bytes, executable: bool = False) -> bytes:
+        """As `write`, but the file may not be in its place before `settle`."""
         path = self._prefix + os.fsencode(name)
+        if not (self._draft and path.startswith(self._draft.prefix)):
+            self.settle()
+            if (folder := os.path.dirname(path)) not in self._made and not os.path.lexists(folder):
+                if folder.startswith(self._prefix):  # The submission's folder is too large to look through each time.
+                    self._make(os.path.dirname(folder))
+                self._draft = _Draft(folder)
+        if self._draft:
+            try:
+                self._draft.add(path, content, _mode(executable), self._attempt)
+            except FileExistsError:  # Where names ignore case.
+                pass
+            else:
+                return path
+        return self.write(name, io.BytesIO(content), executable)
+
+    def settle(self) -> None:
+        draft, self._draft = self._draft, None
+        if not draft:
+            return
+        try:
+            os.rename(draft.hidden, draft.prefix)
+        except OSError:
+            self._merge(draft)
+        else:
+            self._made.add(draft.prefix[:-1])
+            self.known.update(draft.files)
+            self.files += len(draft.files)
+            self.bytes += sum(file.size for file in draft.files.values())
+
+    def _merge(self, draft: _Draft) -> None:
+        """Into a folder that somebody has made meanwhile."""
+        try:
+            for path in draft.files:
+                with open(draft.hidden + path.removeprefix(draft.prefix), "rb") as file:
+                    self._write(path, file, _mode(bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)))
+        finally:
+            shutil.rmtree(draft.hidden)
+
+    def _write(self, path: bytes, content: IO[bytes], mode: int) -> bytes:
         folder = os.path.dirname(path)
         self._make(folder)
-        block, mode = content.read(_BLOCK_BYTES), 0o777 if executable else 0o666
+        block = content.read(_BLOCK_BYTES)
         digest = hashlib.sha256(block)
         if not block:
             with contextlib.suppress(FileExistsError):
-                os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode))
+                os.close(os.open(path, _NEW_FILE, mode))
                 return self._note(path, digest.digest())
         partial = b"%s/.jobferry-%d.part" % (folder, os.getpid())
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, mode)

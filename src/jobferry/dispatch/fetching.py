@@ -1,12 +1,13 @@
 """Bringing results back, a page of jobs at a time, from all their clusters side by side."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from msgspec import Struct
 
-from jobferry.dispatch.destination import Destination
+from jobferry.dispatch.destination import Destination, drop_abandoned_parts
 from jobferry.dispatch.index import write_index
 from jobferry.dispatch.snapshots import Snapshots
 from jobferry.dispatch.transfer import Choice, Delivery
@@ -41,6 +42,8 @@ def fetch(
     """Jobs go to TO/SUBMISSION/JOB, as the iterator is read. Those that are there already are not fetched again."""
     for selection in selections:
         folder = to.absolute() / str(selection.submission.id)
+        with contextlib.suppress(OSError):
+            drop_abandoned_parts(bytes(folder))
         fetcher = _Fetcher(workspace, selection, folder, Choice(only, everything))
         for page in job_pages(workspace.journal, selection.span):
             yield from fetcher.fetch([record for record in page if record.final and record.host])

@@ -13,9 +13,9 @@ from jobferry.dispatch import outputs
 from jobferry.dispatch.destination import Destination
 from jobferry.dispatch.outputs import Listing, parse_listings
 from jobferry.dispatch.snapshots import Snapshots
+from jobferry.dispatch.unpacking import Packed, members
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
-from jobferry.model.errors import ClusterError
 from jobferry.model.job import Job
 from jobferry.model.patterns import covers, within
 from jobferry.model.states import State
@@ -68,9 +68,14 @@ class Delivery(Struct, eq=False):
                 name, io.BytesIO("".join(f"{fact}={value}\n" for fact, value in facts if value is not None).encode())
             )
 
-    def write(self, name: str, content: IO[bytes] | None, executable: bool = False) -> bytes | None:
-        """One file that cannot be written does not stop the others. With no content, it is a folder."""
+    def write(self, name: str, content: bytes | IO[bytes] | None, executable: bool = False) -> bytes | None:
+        """One file that cannot be written does not stop the others. With no content, it is a folder.
+
+        Content that is given as bytes may not be in its place before `settle`.
+        """
         try:
+            if isinstance(content, bytes):
+                return self.destination.write_soon(name, content, executable)
             if content:
                 return self.destination.write(name, content, executable)
             self.destination.make_folder(name)
@@ -82,6 +87,15 @@ class Delivery(Struct, eq=False):
             self.problem = f"cannot write {self.destination.folder}/{name}: {error.strerror}"
         return None
 
+    def did_not_get(self, name: str) -> None:
+        self.problem = self.problem or f"{name} did not arrive"
+
+    def settle(self) -> None:
+        try:
+            self.destination.settle()
+        except OSError as error:
+            self.problem = f"cannot write in {self.destination.folder}: {error.strerror}"
+
 
 class Transfer:
     """Only files that were asked for are written, under names chosen here."""
@@ -90,17 +104,31 @@ class Transfer:
         self, site: Site, choice: Choice, tell: Callable[[str], None], on_bytes: Callable[[int], None]
     ) -> None:
         self._site, self._choice, self._tell, self._on_bytes = site, choice, tell, on_bytes
-        self._wanted: dict[str, list[tuple[Delivery, str]]] = {}  # By path on the cluster, with no leading "/".
-        self._arrived: dict[str, bytes] = {}
+        self._wanted: dict[bytes, list[tuple[Delivery, str]]] = {}  # By name in the archive.
+        self._empty: dict[Delivery, list[str]] = {}  # Those need not be sent.
+        self._arrived: dict[bytes, tuple[Delivery, bytes | None]] = {}  # Where each is here.
 
     def run(self, deliveries: list[Delivery]) -> None:
         listed = self._list(deliveries)
         self._follow_links(listed)
+        # Short names need no second header.
+        places = {os.path.normpath(path) for d in listed for path in (d.parcel.folder, d.job.chdir) if path}
+        top = os.path.commonpath(list(places or ["/"]))
         for delivery, (home, work) in listed.items():
             delivery.begin(self._choice)
-            self._choose(delivery, home, work)
-        if self._wanted:
-            self._site.shell.download(["jf_pack", *self._wanted], self._unpack).output()
+            self._choose(delivery, home, work, top.rstrip("/"))
+        try:
+            if self._wanted:
+                self._download(top)
+        finally:
+            for delivery in listed:
+                self._settle(delivery)
+
+    def _download(self, top: str) -> None:
+        names = b"".join(name.replace(b"\\", b"\\\\") + b"\\0000" for name in self._wanted)
+        self._site.shell.download(["jf_pack", top, os.fsdecode(names)], self._unpack).output()
+        for delivery, name in (pair for pairs in self._wanted.values() for pair in pairs):
+            delivery.did_not_get(name)
 
     def _outputs_of(self, commands: Sequence[Command]) -> list[str]:
         return [result.output() for result in self._site.shell.run_all(commands, patient=True)] if commands else []
@@ -144,8 +172,11 @@ class Transfer:
                 dict.fromkeys(listing.files + parse_listings(answer, depth=0).get("", Listing()).files)
             )
 
-    def _choose(self, delivery: Delivery, home: Listing, work: Listing) -> None:
-        folder, work_folder = _home_folder(delivery), _work_folder(delivery)
+    def _choose(self, delivery: Delivery, home: Listing, work: Listing, top: str) -> None:
+        parcel, folder, work_folder = (
+            f".{os.path.normpath(path).rstrip('/').removeprefix(top)}"
+            for path in (delivery.parcel.folder, _home_folder(delivery), _work_folder(delivery))
+        )
         names = delivery.results_in(work, self._choice)
         sources = {name: f"{work_folder}/{name}" for name in names}
         for path in home.files:
@@ -154,41 +185,49 @@ class Transfer:
             elif path in ("stdout", "stderr") and (name := delivery.name_for(path, names)):
                 sources[name] = f"{folder}/{path}"
         if delivery.job.log_folder and not delivery.parcel.packed:
-            sources[f"{delivery.job.log_folder}/errors"] = f"{delivery.parcel.folder}/logs/{delivery.record.ticket}"
+            sources[f"{delivery.job.log_folder}/errors"] = f"{parcel}/logs/{delivery.record.ticket}"
         for name, source in sources.items():
             if not self._choice.selects(name):
                 continue
             if source.removeprefix(f"{folder}/") in home.empty:
-                delivery.write(name, io.BytesIO())
+                self._empty.setdefault(delivery, []).append(name)
             else:
-                self._wanted.setdefault(os.path.normpath(source).lstrip("/"), []).append((delivery, name))
+                self._wanted.setdefault(os.fsencode(source), []).append((delivery, name))
 
     def _unpack(self, stream: BinaryIO) -> None:
-        try:
-            with tarfile.open(fileobj=stream, mode="r|") as archive:
-                for member in archive:
-                    self._take(archive, member)
-                    self._on_bytes(member.size)
-        except (tarfile.TarError, ValueError, LookupError, RecursionError, MemoryError) as error:  # Damaged headers.
-            raise ClusterError(f"the download broke off: {error}") from None
+        current = None
+        for member in members(stream):
+            for delivery, name in self._wanted.pop(member.name, ()):
+                if current and current is not delivery:
+                    self._settle(current)
+                current = delivery
+                self._take(member, delivery, name)
+            self._on_bytes(member.size)
 
-    def _take(self, archive: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-        executable = bool(member.mode & 0o100)
+    def _settle(self, delivery: Delivery) -> None:
+        for name in self._empty.pop(delivery, ()):
+            delivery.write(name, b"")
+        delivery.settle()
+
+    def _take(self, member: Packed, delivery: Delivery, name: str) -> None:
         # tar sends a file that has several names once.
-        copy = self._arrived.get(member.linkname) if member.islnk() else None
-        content = archive.extractfile(member) if member.isreg() else None
-        for delivery, name in self._wanted.get(member.name, ()):
-            if member.isdir():
-                delivery.write(name, None)
-            elif copy:
-                with open(copy, "rb") as file:  # noqa: PTH123 - bytes
-                    delivery.write(name, file, executable)
-            elif content:
-                copy, content = delivery.write(name, content, executable), None
-                if copy:
-                    self._arrived[member.name] = copy
-            else:
-                delivery.problem = delivery.problem or f"{name} did not arrive"
+        is_link = member.kind == tarfile.LNKTYPE
+        if member.kind == tarfile.DIRTYPE:
+            delivery.write(name, None)
+        elif copy := self._arrived.get(member.target if is_link else member.name):
+            self._copy(*copy, delivery, name, member.executable)
+        elif member.kind == tarfile.REGTYPE:
+            self._arrived[member.name] = delivery, delivery.write(name, member.content, member.executable)
+        else:
+            delivery.did_not_get(name)
+
+    def _copy(self, first: Delivery, source: bytes | None, delivery: Delivery, name: str, executable: bool) -> None:
+        first.settle()
+        if source and source in first.destination.known:
+            with open(source, "rb") as file:  # noqa: PTH123 - bytes
+                delivery.write(name, file, executable)
+        else:
+            delivery.did_not_get(name)
 
 
 def _home_folder(delivery: Delivery) -> str:

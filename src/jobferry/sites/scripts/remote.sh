@@ -237,10 +237,11 @@ jf_list_through_links() {
     return 0
 }
 
-# NAME...: each is a path from the root, of a file or an empty folder.
+# FOLDER NAMES: files and empty folders, as one word in which \0000 ends each. sh reads that far faster than many words.
 jf_pack() {
-    cd / || return
-    printf '%s\0' "$@" | COPYFILE_DISABLE=1 tar -chf - --null -T -
+    cd "$1" || return
+    case $(tar --version 2>&1) in bsdtar*) jf_format=gnutar ;; *) jf_format=gnu ;; esac
+    printf '%b' "$2" | COPYFILE_DISABLE=1 TAR_OPTIONS='' tar -chf - --format=$jf_format --null -T -
 }
 
 # FOLDER...: jobs leave folders that cannot be written to, such as Go's cache.
