@@ -162,3 +162,28 @@ def test_results_too_deep_to_write_are_reported(user):
     assert "nested too deeply" in user("run", "--", "sh", "-c", deep, status=1).stderr
     assert (user.folder / "jobferry-out/1/1/shallow").exists()
     user("clean", "--force", 1)
+
+
+@pytest.mark.parametrize("moment", ["first", "start"])
+def test_a_packed_job_that_is_cancelled_as_it_starts_does_not_run(user, moment):
+    """The runner has looked for the marker, and is held just before it records the start, or just after."""
+    user.configure("local", cpus=1)
+    user("submit", "--", "sleep", 100)
+    user("submit", "--each", "n=1..40", "--", *user.counted())
+    held, gate = user.folder / "held", user.folder / "gate"
+    [settings] = [path for path in user.home.rglob("parcel.sh") if "jf_shared_tickets=0" not in path.read_text()]
+    pause = f": >{held}; until [ -e {gate} ]; do sleep 0.05; done"
+    # The watchdog would stop it too, but only after it had run for a while.
+    hooks = f'jf_tick_s=100\nprintf() {{ command printf "$@"; case "${{2:-}} " in "{moment} 1 "*) {pause} ;; esac; }}\n'
+    settings.write_text(settings.read_text() + hooks)
+    user("cancel", 1)
+    until(held.exists, "the runner")
+    cancelling = user.start("cancel", "2.1")
+    until(settings.with_name("cancel").joinpath("1").exists, "the marker")
+    if moment == "first":
+        assert cancelling.wait() == 0
+    gate.touch()
+    assert cancelling.communicate()[0] == "1 cancelled.\n"
+    user("wait", 2, status=1)
+    assert user.states(2) == ["cancelled"] + ["succeeded"] * 39
+    assert user.starts() == sorted(f"2.{number}" for number in range(2, 41))

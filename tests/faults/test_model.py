@@ -21,7 +21,7 @@ from jobferry.api.work import joined
 from jobferry.batch import table
 from jobferry.broker import packing
 from jobferry.broker.moving import Stay
-from jobferry.dispatch import moving, shipment, steering, submitting, waiting
+from jobferry.dispatch import errands, moving, shipment, steering, submitting, waiting
 from jobferry.dispatch.health import Health
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
@@ -216,6 +216,9 @@ def story():
         patch.setattr(table, "control", lambda system: CONTROL)
         patch.setattr(table, "surveyor", lambda system: told.world)
         patch.setattr(moving, "SETTLING_S", 0)
+        # The history alone decides which answers are late.
+        patch.setattr(waiting, "_PATIENCE_S", None)
+        patch.setattr(errands, "_PATIENCE_S", 60)
         # Any gain is worth a move here, so that many are made.
         patch.setattr(Stay, "worth_moving", lambda stay, left, finish_s: (left + 1) // 2)
         patch.setattr(packing, "FEWEST_JOBS", PACKED_FROM)

@@ -75,13 +75,13 @@ class Jobs:
         with self.connection.working() as workspace:
             return workspace.counts(self.selections)
 
-    def refresh(self) -> Self:
-        """Asks the clusters for news. It sends nothing."""
+    def refresh(self, patience: Timeout = None) -> Self:
+        """Asks the clusters for news, and sends nothing. Once one has answered, `patience` limits the wait."""
         with self.connection.working() as workspace:
             if live := submissions_to_poll(workspace.journal) & {each.submission.id for each in self.selections}:
                 from jobferry.dispatch.polling import poll
 
-                self._silent = poll(workspace, live)
+                self._silent = poll(workspace, live, _seconds(patience))
         return self
 
     def follow(self, timeout: Timeout = None, keep_going: bool = False, send: bool = True) -> Iterator[Counter[str]]:

@@ -12,6 +12,8 @@ from jobferry.cli.output import SECONDS, is_screen, json_option, print_json_list
 if TYPE_CHECKING:
     from jobferry.api.jobs import Jobs
 
+_STATUS_PATIENCE_S = 5
+
 ids_argument = click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_ids)
 any_ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=complete_ids)
 
@@ -41,7 +43,7 @@ def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) ->
 
         keep_showing(jobs, show, redraw=not as_json and is_screen(sys.stdout))
     else:
-        jobs.refresh()
+        jobs.refresh(_STATUS_PATIENCE_S)
         show()
 
 

@@ -5,7 +5,7 @@ The move is recorded, then the tickets are revoked, and only the jobs whose tick
 
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import groupby, takewhile
 
 from msgspec import Struct
@@ -18,10 +18,11 @@ from jobferry.dispatch.groups import Group, Member, refusals_of
 from jobferry.dispatch.handover import Handover
 from jobferry.dispatch.health import Health, observed_runtime_s
 from jobferry.dispatch.planning import Planner
-from jobferry.dispatch.polling import poll
+from jobferry.dispatch.polling import Poller
 from jobferry.dispatch.throttling import limit_on
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
+from jobferry.journal.database import Journal
 from jobferry.journal.parcels import Parcel, Stage
 from jobferry.journal.submissions import Submission
 from jobferry.journal.waits import OpenTicket, taken_back, tickets_of
@@ -51,7 +52,8 @@ def move_waiting(workspace: Workspace, submission: Submission, health: Health) -
     """Does nothing while another process hands the submission's jobs over."""
     journal = workspace.journal
     with journal.handing_over(submission.id, wait=False) as granted:
-        if not granted or not (backlogs := list(_backlogs(workspace, submission.id))):
+        known = parcels.load_parcels(journal, submission.id) if granted else {}
+        if not known or not (backlogs := list(_backlogs(journal, submission.id, known))):
             return
         samples = {
             _likeness(workspace.sweep(submission.id, ticket.held.template), ticket): ticket.held
@@ -59,20 +61,20 @@ def move_waiting(workspace: Workspace, submission: Submission, health: Health) -
             for ticket in backlog.tickets
         }
         planner = Planner.resuming(workspace, submission, samples.values())
-        handover, mover = Handover(workspace, submission, planner, health), _Mover(workspace, submission.id, planner)
+        handover = Handover(workspace, submission, planner, health)
+        mover = _Mover(workspace, submission.id, planner, known.values())
         if not (moves := [move for backlog in backlogs for move in mover.moves_from(backlog)]):
             return
         with journal.transaction():
             for move in moves:
                 parcels.mark_moving(journal, move.parcel, move.tickets[-1][0])
-        poll(workspace, [submission.id], ask_schedulers=False)
+        Poller().poll(workspace, [submission.id], ask_schedulers=False, only={move.parcel.cluster for move in moves})
         if members := list(mover.won(moves)):
             handover.run(members)
 
 
-def _backlogs(workspace: Workspace, submission: int) -> Iterator[_Backlog]:
-    journal, now = workspace.journal, time.time()
-    known = parcels.load_parcels(journal, submission)
+def _backlogs(journal: Journal, submission: int, known: Mapping[int, Parcel]) -> Iterator[_Backlog]:
+    now = time.time()
     for parcel in (known[number] for number in jobs.open_tickets(journal, submission)):
         settled = parcel.stage == Stage.SUBMITTED and abs(now - (parcel.sent_at or 0)) >= SETTLING_S
         if not settled or parcel.recalled or parcel.waits_on_purpose:
@@ -88,10 +90,9 @@ def _likeness(sweep: Sweep, ticket: OpenTicket) -> Hashable:
 
 
 class _Mover:
-    def __init__(self, workspace: Workspace, submission: int, planner: Planner) -> None:
+    def __init__(self, workspace: Workspace, submission: int, planner: Planner, known: Iterable[Parcel]) -> None:
         self._workspace, self._submission, self._planner = workspace, submission, planner
         self._groups: dict[Hashable, Group] = {}
-        known = parcels.load_parcels(workspace.journal, submission).values()
         self._proven = {f"{parcel.cluster}/{parcel.queue}" for parcel in known if parcel.stage == Stage.SUBMITTED}
         # ARC cannot be told to drop a job only if it has not started.
         self._fixed = {survey.cluster.name for survey in planner.surveys if survey.cluster.system == ARC}

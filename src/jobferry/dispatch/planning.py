@@ -50,7 +50,9 @@ def survey_clusters(workspace: Workspace, names: Iterable[str], cache: str | Non
     sites = [workspace.reach(name) for name in names]
     found = {site.name: saved for site in sites if (saved := _saved_survey(workspace, site))}
     asking, asked_at = [site for site in sites if site.name not in found], time.time()
-    for site, answer in zip(asking, side_by_side(asking, lambda site: site.survey(cache)), strict=True):
+    hurry = workspace.hurry or (lambda name, ask: ask())
+    answered = side_by_side(asking, lambda site: hurry(site.name, partial(site.survey, cache)))
+    for site, answer in zip(asking, answered, strict=True):
         if isinstance(answer, ClusterError):
             answer = Survey(Cluster(site.name, site.settings.system, error=str(answer)))
         else:

@@ -7,16 +7,20 @@ from functools import cache
 
 from jobferry.broker.policies import DEFAULT_POLICY, POLICIES, soonest
 from jobferry.dispatch import own_policies
-from jobferry.dispatch.health import health_of, recall_misplaced
+from jobferry.dispatch.errands import Hurry
+from jobferry.dispatch.health import Health, health_of, recall_misplaced
 from jobferry.dispatch.moving import SETTLING_S, move_waiting
 from jobferry.dispatch.planning import search_of
-from jobferry.dispatch.polling import poll
+from jobferry.dispatch.polling import Poller, rest_after
 from jobferry.dispatch.submitting import send_held
 from jobferry.dispatch.workspace import Selection, Workspace
+from jobferry.journal.jobs import submissions_to_poll
 from jobferry.journal.submissions import Submission
 from jobferry.journal.waits import queues_in_use
 from jobferry.model.states import State, count_unfinished
 from jobferry.sites.settings import LOCAL
+
+_PATIENCE_S = 1
 
 
 class Backoff:
@@ -52,57 +56,66 @@ def follow(
     """
     deadline = None if timeout_s is None else time.monotonic() + timeout_s
     # Result files are cheap to look at. A scheduler is shared, so it is asked less and less often.
-    files, schedulers, steering = Backoff(0.05, 10, 0.1), Backoff(2, 60, 0.25), _Steering(workspace)
+    files, schedulers, poller = Backoff(0.05, 10, 0.1), Backoff(2, 60, 0.25), Poller(_PATIENCE_S)
+    steering, submissions = _Steering(workspace, poller), [selection.submission.id for selection in selections]
     counts: Counter[str] = Counter()
     while True:
-        began = time.monotonic()
-        problems = poll(workspace, [selection.submission.id for selection in selections], schedulers.due())
-        stalled = steering.steer(selections) if send else 0
-        earlier, counts = counts, workspace.counts(selections)
+        began, earlier = time.monotonic(), counts
+        poller.poll(workspace, submissions, schedulers.due())
+        counts, stalled = steering.steer(selections) if send else (workspace.counts(selections), 0)
         yield counts
         if count_unfinished(counts) == stalled or (deadline is not None and time.monotonic() >= deadline):
             return
         if counts != earlier:
             files.news()
             steering.sending.news()
-        # A look that was slow, or failed, earns the cluster a longer rest.
-        pause_s = max(
-            files.interval_s, min(2 * (time.monotonic() - began), 10), schedulers.interval_s if problems else 0
-        )
+        pause_s = max(files.interval_s, rest_after(time.monotonic() - began))
         time.sleep(pause_s if deadline is None else max(0, min(pause_s, deadline - time.monotonic())))
 
 
 class _Steering:
     """Takes back, sends and moves jobs. The last two survey every cluster, so they keep a pace of their own."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, poller: Poller) -> None:
+        self._workspace, self._poller, self._hurry = workspace, poller, Hurry()
         self.sending, self._moving = Backoff(2, 120, 0.5), Backoff(SETTLING_S, 300, 0.25)
         self._in_use: dict[int, set[str]] = {}
 
-    def steer(self, selections: Sequence[Selection]) -> int:
-        """Returns how many jobs are held that this process will not send."""
-        workspace, stalled = self._workspace, 0
+    def steer(self, selections: Sequence[Selection]) -> tuple[Counter[str], int]:
+        """Returns the counts by state afterwards, and how many jobs are held that this process will not send."""
+        workspace, total, stalled = self._workspace, Counter[str](), 0
         sending_due, moving_due = cache(self.sending.due), cache(self._moving.due)
         for selection in selections:
             submission = selection.submission
             health = health_of(workspace, submission.id)
             if recall_misplaced(workspace, submission.id, health):
-                poll(workspace, [submission.id], ask_schedulers=False)
+                self._poller.poll(workspace, [each.submission.id for each in selections], ask_schedulers=False)
             counts = workspace.counts([selection])
             if health.paused or (counts[State.HELD] and own_policies.is_lacking(submission.policy)):
                 stalled += counts[State.HELD]
             else:
-                if counts[State.HELD] and sending_due():
-                    send_held(workspace, submission)
-                if counts[State.QUEUED] and self._may_move(submission) and moving_due():
-                    move_waiting(workspace, submission, health)
-        return stalled
+                send = counts[State.HELD] > 0 and sending_due()
+                move = counts[State.QUEUED] > 0 and self._may_move(submission) and moving_due()
+                if send or move:
+                    self._hand_over(submission, health, send, move)
+                    counts = workspace.counts([selection])
+            total += counts
+        return total, stalled
+
+    def _hand_over(self, submission: Submission, health: Health, send: bool, move: bool) -> None:
+        """While any jobs are out, news of them must not wait for the survey of a silent cluster."""
+        with self._workspace.surveying_with(self._hurry if submissions_to_poll(self._workspace.journal) else None):
+            if send:
+                send_held(self._workspace, submission)
+            if move:
+                move_waiting(self._workspace, submission, health)
 
     def _may_move(self, submission: Submission) -> bool:
+        elsewhere = self._workspace.configured.keys() - {LOCAL} or search_of(submission).indexes
+        if not elsewhere or POLICIES.get(submission.policy or DEFAULT_POLICY) is not soonest:
+            return False
         in_use = queues_in_use(self._workspace.journal, submission.id)
         if self._in_use.get(submission.id, in_use) - in_use:
             self._moving.news()  # A queue has run dry.
         self._in_use[submission.id] = in_use
-        elsewhere = self._workspace.configured.keys() - {LOCAL} or search_of(submission).indexes
-        return bool(elsewhere) and POLICIES.get(submission.policy or DEFAULT_POLICY) is soonest
+        return True

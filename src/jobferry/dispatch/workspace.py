@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ from jobferry.model.errors import ClusterError, InputError, suggestion
 
 if TYPE_CHECKING:
     from jobferry.dispatch.arc.service import Service
+    from jobferry.dispatch.errands import Hurry
     from jobferry.model.job import Job
     from jobferry.model.sweep import Sweep
     from jobferry.sites.settings import ClusterSettings
@@ -46,6 +48,7 @@ class Workspace:
         self, tell: Callable[[str], None] = lambda message: None, progress: Callable[[str], None] = lambda line: None
     ) -> None:
         self.progress = progress
+        self.hurry: Hurry | None = None
         self._tell = tell
         self._told: set[str] = set()
         self._sites: dict[str, Site] = {}
@@ -56,6 +59,15 @@ class Workspace:
         if message not in self._told:
             self._told.add(message)
             self._tell(message)
+
+    @contextmanager
+    def surveying_with(self, hurry: "Hurry | None") -> Iterator[None]:
+        """Meanwhile, surveys leave out a cluster that is late."""
+        self.hurry = hurry
+        try:
+            yield
+        finally:
+            self.hurry = None
 
     @cached_property
     def journal(self) -> Journal:

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import weakref
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -44,6 +45,8 @@ class Process(io.RawIOBase):
             )
         except OSError as error:
             raise ClusterError(f"cannot run {command[0]}: {error.strerror}") from None
+        # Also at exit, as a command may end without the answer of a silent cluster.
+        self._resources.callback(weakref.finalize(self, _stop, child))
         pipe: IO[bytes] | None = child.stdin or child.stdout
         assert pipe is not None
         self._pipe = self._resources.enter_context(pipe)
@@ -97,12 +100,15 @@ class Process(io.RawIOBase):
         return _content(self._stderr)
 
     def close(self) -> None:
-        if self._child is not None and self._child.poll() is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, signal.SIGKILL)
-            self._child.wait()
         self._resources.close()
         super().close()
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    if child.poll() is None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
 
 
 def _content(file: IO[bytes]) -> bytes:

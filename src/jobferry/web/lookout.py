@@ -4,13 +4,14 @@ import time
 from functools import partial
 
 from jobferry.dispatch.loads import ClusterLoad, measure_load
-from jobferry.dispatch.polling import poll
+from jobferry.dispatch.polling import Poller
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import submissions_to_poll
 from jobferry.sites.settings import LOCAL
 from jobferry.web.rounds import Rounds, opened
 
 SCHEDULER_INTERVAL_S = 30
+_PATIENCE_S = 5
 
 
 class JobNews:
@@ -20,6 +21,7 @@ class JobNews:
         self.polled_at: float | None = None
         self.silent: dict[str, str] = {}  # Problems by cluster.
         self._schedulers_asked_at = 0.0
+        self._poller = Poller(_PATIENCE_S)
 
     def update(self) -> None:
         began = time.time()
@@ -27,9 +29,8 @@ class JobNews:
             submissions = submissions_to_poll(workspace.journal)
             if asking := bool(submissions) and abs(began - self._schedulers_asked_at) >= SCHEDULER_INTERVAL_S:
                 self._schedulers_asked_at = began
-            problems = poll(workspace, submissions, asking) if submissions else {}
-        # That a cluster's files can be read does not show that its scheduler is back.
-        self.silent = problems if asking or not submissions else self.silent | problems
+            self._poller.poll(workspace, submissions, asking)
+        self.silent = dict.fromkeys(self._poller.late, "no answer yet") | self._poller.problems
         self.polled_at = began
 
 
