@@ -32,6 +32,11 @@ def test_what_is_packed(flags, count, observed_s, expected):
     assert packs(wanted, candidate(wanted), count, observed_s) is expected
 
 
+def test_nothing_is_packed_where_jobs_do_not_see_the_work_folder():
+    apart = broker(cluster(**QUEUE, shares_files=False)).place(job()).candidate
+    assert not packs(job(), apart, 1000, None)
+
+
 def test_lanes_fit_the_node_and_never_share_a_gpu():
     assert lay_out(candidate(job(memory="3000")), 1000, None, 99).resources.memory_mb == 6000
     layout = lay_out(candidate(job(gpus="1")), 1000, None, 99)
