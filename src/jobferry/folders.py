@@ -1,4 +1,4 @@
-"""Where configuration and state are kept."""
+"""Where configuration, state and results are kept."""
 
 import fcntl
 import os
@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from jobferry.model.errors import JobferryError
+
+RESULTS_FOLDER = "jobferry-out"
 
 
 def _folder(kind: str) -> Path:

@@ -9,6 +9,7 @@ from msgspec import structs
 from jobferry.api.connection import Connection
 from jobferry.api.jobs import Jobs, Submission
 from jobferry.dispatch.workspace import Selection
+from jobferry.journal.files import load_catalogue
 
 if TYPE_CHECKING:
     from jobferry.api.plans import Plan
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from jobferry.broker.policies import Policy
     from jobferry.describe.read import Description
     from jobferry.model.cluster import Cluster
+    from jobferry.model.replicas import Entry
 
 
 class Client:
@@ -94,6 +96,25 @@ class Client:
 
         with self.connection.working() as workspace:
             return list_clusters(workspace, [giis] if isinstance(giis, str) else list(giis))
+
+    def replicas(self) -> "list[Entry]":
+        """The entries of the replica catalogue."""
+        with self.connection.working() as workspace:
+            return list(load_catalogue(workspace.journal).values())
+
+    def add_replicas(self, name: str, place: str, *more: str, size_bytes: int | None = None) -> "Entry":
+        """Says where the data lies: CLUSTER:PATH or a URL. Jobs then take it as rc:NAME. By default it is measured."""
+        from jobferry.dispatch.catalogue import add_replicas
+
+        with self.connection.working() as workspace:
+            return add_replicas(workspace, name, [place, *more], size_bytes)
+
+    def remove_replicas(self, name: str, *places: str) -> None:
+        """Forgets some replicas or, with no places, the entry. The data stays."""
+        from jobferry.dispatch.catalogue import remove_replicas
+
+        with self.connection.working() as workspace:
+            remove_replicas(workspace, name, places)
 
 
 def plan(work: "Work | Iterable[Work]", policy: "str | Policy | None" = None) -> "Plan":

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 from jobferry.api.connection import Connection
 from jobferry.api.records import JobStatus, Result, result_of, status_of
 from jobferry.dispatch.workspace import Selection, Workspace
+from jobferry.folders import RESULTS_FOLDER
 from jobferry.journal.files import load_fetched
 from jobferry.journal.jobs import JobRecord, ended_attempts, job_pages, submissions_to_poll
 from jobferry.journal.summaries import Bunch
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from jobferry.api.work import PathLike
     from jobferry.dispatch.fetching import Arrival
 
-DEFAULT_FOLDER = "jobferry-out"
 Timeout = float | timedelta | None
 
 
@@ -112,7 +112,7 @@ class Jobs:
                 raise WaitTimeoutError(f"the time is up, and the jobs go on: {tally(now)}")
 
     def results(
-        self, to: "PathLike" = DEFAULT_FOLDER, timeout: Timeout = None, keep_going: bool = False
+        self, to: "PathLike" = RESULTS_FOLDER, timeout: Timeout = None, keep_going: bool = False
     ) -> Iterator[Result]:
         """Waits as `wait` does, and gives each job as it ends, with its files fetched. Failed ones too.
 
@@ -144,7 +144,7 @@ class Jobs:
         return results
 
     def fetch(
-        self, to: "PathLike" = DEFAULT_FOLDER, only: Iterable[str] = (), everything: bool = False
+        self, to: "PathLike" = RESULTS_FOLDER, only: Iterable[str] = (), everything: bool = False
     ) -> list[Result]:
         """The jobs that have started and ended by now, with their files in TO/SUBMISSION/JOB."""
         arrivals = list(self.arrivals(to, only, everything))

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jobferry.cli.client import open_client
+from jobferry.cli.client import open_client, open_workspace
 from jobferry.cli.completion import complete_clusters
-from jobferry.cli.output import SECONDS, json_option, open_workspace, print_json, print_table, say, tell
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import SECONDS, print_table, say, tell
 
 if TYPE_CHECKING:
     from jobferry.model.cluster import Cluster, Queue
@@ -44,15 +45,15 @@ def _print_queues(listed: "Sequence[Cluster]") -> None:
 
 @click.group(invoke_without_command=True)
 @click.option("--giis", multiple=True, metavar="URL", help="List the clusters that this index knows. Repeatable.")
-@json_option
+@format_options
 @click.pass_context
-def clusters(context: click.Context, giis: tuple[str, ...], as_json: bool) -> None:
+def clusters(context: click.Context, giis: tuple[str, ...], data_format: str | None) -> None:
     """List clusters and their queues; add, remove, log in to or test one."""
     if context.invoked_subcommand:
         return
     listed = open_client().clusters(giis)
-    if as_json:
-        print_json(listed)
+    if data_format:
+        writer(data_format).print_value(listed)
     else:
         _print_queues(listed)
 
@@ -78,9 +79,9 @@ def clusters(context: click.Context, giis: tuple[str, ...], as_json: bool) -> No
 )
 @click.option("--setup", help="Shell commands to run before each job.")
 @click.option("--poll-interval", metavar="DURATION", help="The least time between queries of the scheduler.")
-@json_option
+@format_options
 def add(
-    name: str, here: bool, ssh_config: Path | None, ssh_option: tuple[str, ...], as_json: bool, **flags: Any
+    name: str, here: bool, ssh_config: Path | None, ssh_option: tuple[str, ...], data_format: str | None, **flags: Any
 ) -> None:
     """Find a cluster's batch system and queues, and write it to clusters.toml."""
     from jobferry.dispatch.clusters import add_cluster
@@ -95,8 +96,8 @@ def add(
     name = name.rpartition("@")[2]
     given = {key: value for key, value in given.items() if value or value is False}
     cluster = add_cluster(open_workspace(), name, given, may_prompt=sys.stdin.isatty())
-    if as_json:
-        print_json(cluster)
+    if data_format:
+        writer(data_format).print_value(cluster)
     else:
         _print_queues([cluster])
     tell(f"Added {name} ({cluster.middleware[0]}) to {clusters_file()}. Try it with: jobferry clusters test {name}")
@@ -128,8 +129,8 @@ def login(names: tuple[str, ...]) -> None:
 @clusters.command()
 @click.argument("names", nargs=-1, shell_complete=complete_clusters)
 @click.option("--timeout", type=SECONDS, default="5m", show_default=True, help="How long to wait for the job.")
-@json_option
-def test(names: tuple[str, ...], timeout: int, as_json: bool) -> None:
+@format_options
+def test(names: tuple[str, ...], timeout: int, data_format: str | None) -> None:
     """Run a small real job on each cluster, and say what to fix."""
     from jobferry.dispatch.clusters import try_cluster
 
@@ -139,10 +140,10 @@ def test(names: tuple[str, ...], timeout: int, as_json: bool) -> None:
     for name in names or workspace.configured or ["local"]:
         for finding in try_cluster(workspace, name, timeout):
             findings.append(finding)
-            if not as_json:
+            if not data_format:
                 say(f"{'ok    ' if finding.passed else 'FAILED'}  {name} {finding.check}: {finding.detail}")
                 if finding.advice:
                     say(f"        To fix it, {finding.advice}.")
-    if as_json:
-        print_json(findings)
+    if data_format:
+        writer(data_format).print_value(findings)
     sys.exit(not all(finding.passed for finding in findings))

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 import click
 from click.shell_completion import CompletionItem, get_completion_class
 
-from jobferry.cli.output import open_workspace, printable
+from jobferry.cli.client import open_workspace
+from jobferry.cli.output import printable
 from jobferry.model.errors import JobferryError
 
 _MOST_JOBS = 100

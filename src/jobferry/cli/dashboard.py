@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 import click
 
-from jobferry.cli.output import print_json, say, tell
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import say, tell
 from jobferry.model.errors import JobferryError
 
 _EXTRA = ("jinja2", "starlette", "uvicorn")
@@ -21,11 +22,12 @@ def _has_screen() -> bool:
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1.  [default: any that is free]")
 @click.option("--open/--no-open", "browse", default=None, help="Open it in a browser.  [default: on a desktop]")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with the token, for a program to read.")
-def dashboard(port: int, browse: bool | None, as_json: bool) -> None:
+@format_options
+def dashboard(port: int, browse: bool | None, data_format: str | None) -> None:
     """Serve a local page of clusters, progress, failures and logs.
 
     It refreshes jobs' states as `status` does, but sends, moves and retries nothing: that takes `wait`.
+    What --json prints holds the token.
 
     \b
     jobferry dashboard
@@ -43,8 +45,8 @@ def dashboard(port: int, browse: bool | None, as_json: bool) -> None:
 
     served, on_terminal = Dashboard(port), sys.stdout.isatty()
     with served.link_file() as file:
-        if as_json:
-            print_json({"url": served.link, "port": served.port, "file": str(file)})
+        if data_format:
+            writer(data_format).print_value({"url": served.link, "port": served.port, "file": str(file)})
         elif on_terminal:
             say(served.link)
         else:

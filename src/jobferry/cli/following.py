@@ -7,7 +7,8 @@ import click
 
 from jobferry.cli.client import open_client
 from jobferry.cli.completion import complete_ids
-from jobferry.cli.output import SECONDS, is_screen, json_option, print_json_list, say, tell
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import SECONDS, is_screen, say, tell
 
 if TYPE_CHECKING:
     from jobferry.api.jobs import Jobs
@@ -22,8 +23,8 @@ any_ids_argument = click.argument("ids", nargs=-1, metavar="[ID]...", shell_comp
 @any_ids_argument
 @click.option("--all", "every_row", is_flag=True, help="List each job, however many.")
 @click.option("-w", "--watch", is_flag=True, help="Keep it up to date until all have ended. It sends nothing.")
-@json_option
-def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) -> None:
+@format_options
+def status(ids: tuple[str, ...], every_row: bool, watch: bool, data_format: str | None) -> None:
     """Show jobs, such as 7 or 7.42; with no id, sum up each submission."""
     from jobferry.cli import reports
 
@@ -32,16 +33,16 @@ def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) ->
 
     def show() -> None:
         if not ids and not every_row:
-            reports.print_submissions(jobs, as_json)
-        elif as_json:
-            print_json_list(jobs)
+            reports.print_submissions(jobs, data_format)
+        elif data_format:
+            writer(data_format).print_list(jobs)
         else:
             reports.print_status(jobs, every_row)
 
     if watch:
         from jobferry.cli.watching import keep_showing
 
-        keep_showing(jobs, show, redraw=not as_json and is_screen(sys.stdout))
+        keep_showing(jobs, show, redraw=not data_format and is_screen(sys.stdout))
     else:
         jobs.refresh(_STATUS_PATIENCE_S)
         show()
@@ -51,8 +52,8 @@ def status(ids: tuple[str, ...], every_row: bool, watch: bool, as_json: bool) ->
 @any_ids_argument
 @click.option("--timeout", type=SECONDS, help="Give up after this long, such as 90 (seconds) or 2h.")
 @click.option("--keep-going", is_flag=True, help="Send the rest of a sweep even though its first jobs all failed.")
-@json_option
-def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, as_json: bool) -> None:
+@format_options
+def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, data_format: str | None) -> None:
     """Wait for jobs to end, sending held ones and moving waiting ones.
 
     With no id, waits for all unfinished submissions, or reports the latest. Safe to interrupt.
@@ -69,7 +70,7 @@ def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, as_json: b
             tell(f"All jobs have ended. The latest submission is {known[-1].id}.")
     jobs = client.select(*ids)
     watch(jobs, timeout, keep_going=keep_going)
-    sys.exit(not conclude(jobs, as_json))
+    sys.exit(not conclude(jobs, data_format))
 
 
 @click.command()
@@ -77,8 +78,8 @@ def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, as_json: b
 @click.option("--stdout", "stream", flag_value="stdout", help="Only the output.")
 @click.option("--stderr", "stream", flag_value="stderr", help="Only the errors.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
-@json_option
-def logs(ids: tuple[str, ...], stream: str | None, follow: bool, as_json: bool) -> None:
+@format_options
+def logs(ids: tuple[str, ...], stream: str | None, follow: bool, data_format: str | None) -> None:
     """Show what jobs have written so far: output on stdout, errors on stderr."""
     from jobferry.cli.watching import pass_on, watch
     from jobferry.dispatch.logs import STREAMS, LogReader, require_logs
@@ -89,11 +90,11 @@ def logs(ids: tuple[str, ...], stream: str | None, follow: bool, as_json: bool) 
     reader = LogReader(workspace, streams)
     require_logs(workspace, next(jobs.records()))
     if follow:
-        if len(jobs) > 1 or as_json:
-            raise InputError("--follow takes one job, such as 7.42, and no --json")
+        if len(jobs) > 1 or data_format:
+            raise InputError("--follow takes one job, such as 7.42, and prints only text")
         watch(jobs, None, streams)
-    elif as_json:
-        print_json_list({"id": record.id, **reader.texts(record)} for record in jobs.records())
+    elif data_format:
+        writer(data_format).print_list({"id": record.id, **reader.texts(record)} for record in jobs.records())
     else:
         for record in jobs.records():
             if not record.has_output:
@@ -103,23 +104,23 @@ def logs(ids: tuple[str, ...], stream: str | None, follow: bool, as_json: bool) 
             pass_on(reader, record, alone=bool(stream))
 
 
-def _report(jobs: "Jobs", summary: str, as_json: bool) -> None:
-    if as_json:
-        print_json_list(jobs)
+def _report(jobs: "Jobs", summary: str, data_format: str | None) -> None:
+    if data_format:
+        writer(data_format).print_list(jobs)
     else:
         say(summary)
 
 
 @click.command()
 @ids_argument
-@json_option
-def cancel(ids: tuple[str, ...], as_json: bool) -> None:
+@format_options
+def cancel(ids: tuple[str, ...], data_format: str | None) -> None:
     """Stop jobs. A job counts as cancelled once the cluster confirms it."""
     from jobferry.model.states import tally
 
     jobs = open_client().select(*ids)
     confirmed = jobs.cancel()
-    _report(jobs, f"{tally(jobs.counts())}.", as_json)
+    _report(jobs, f"{tally(jobs.counts())}.", data_format)
     if not confirmed:
         tell("Not every stop is confirmed yet; `jobferry status` and `jobferry wait` will see to the rest.")
         sys.exit(1)
@@ -130,14 +131,14 @@ def cancel(ids: tuple[str, ...], as_json: bool) -> None:
 @click.option("--time", metavar="DURATION", help="A new time limit.")
 @click.option("--memory", metavar="SIZE", help="A new amount of memory.")
 @click.option("--cancelled", is_flag=True, help="Cancelled jobs too. One that is named by itself always goes.")
-@json_option
-def retry(ids: tuple[str, ...], time: str | None, memory: str | None, cancelled: bool, as_json: bool) -> None:
+@format_options
+def retry(ids: tuple[str, ...], time: str | None, memory: str | None, cancelled: bool, data_format: str | None) -> None:
     """Send failed jobs again, with the inputs they were submitted with."""
     from jobferry.cli import reports
     from jobferry.model.units import counted
 
     again = open_client().select(*ids).retry(time, memory, cancelled)
     bunches = again.bunches()
-    _report(again, f"{counted(len(again), 'job')} to run again. {reports.tally_places(bunches)}".strip(), as_json)
+    _report(again, f"{counted(len(again), 'job')} to run again. {reports.tally_places(bunches)}".strip(), data_format)
     reports.tell_troubles(again.workspace, bunches)
     sys.exit(any(bunch.cause for bunch in bunches))

@@ -8,7 +8,7 @@ import click
 
 from jobferry.batch.table import NAMES, one_of
 from jobferry.cli.completion import complete_clusters, complete_policies
-from jobferry.cli.output import json_option
+from jobferry.cli.formats import format_options
 
 if TYPE_CHECKING:
     from jobferry.api.work import Work
@@ -75,7 +75,7 @@ class JobCommand(click.Command):
 
 
 def job_command(function: Callable[..., None]) -> click.Command:
-    function = json_option(function)
+    function = format_options(function)
     help_text = "Go on with a sweep even if its first jobs all fail."
     function = click.option("--keep-going", is_flag=True, default=None, help=help_text)(function)
     help_text = "Use any queue, whichever the file names."

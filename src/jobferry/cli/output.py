@@ -1,27 +1,21 @@
-"""Results go to stdout, as text or JSON; messages go to stderr."""
+"""Text for the terminal. Results go to stdout; messages go to stderr."""
 
 import os
 import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
 import click
 
-if TYPE_CHECKING:
-    from jobferry.dispatch.workspace import Workspace
-
 # Control characters, those that break a line or reverse the direction of writing, and bytes that are not UTF-8.
-_STEERING = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+STEERING = r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
 def printable(text: str, keep: str = "") -> str:
     """Text from jobs and clusters must not steer the terminal."""
-    return re.sub(_STEERING, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+    return re.sub(STEERING, lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
 def is_screen(stream: TextIO) -> bool:
@@ -58,42 +52,6 @@ def say(text: str) -> None:
 def tell(message: str) -> None:
     progress("")
     click.echo(printable(message, keep="\n"), err=True)
-
-
-def open_workspace() -> "Workspace":
-    from jobferry.dispatch.workspace import Workspace
-
-    return Workspace(tell, progress)
-
-
-def _json(value: object) -> bytes:
-    import msgspec
-
-    try:
-        encoded = msgspec.json.encode(value)
-    except UnicodeEncodeError:  # A file name that is not UTF-8, which only escapes can carry.
-        import json
-
-        encoded = json.dumps(value, default=msgspec.to_builtins).encode()
-    if encoded.isascii() and b"\x7f" not in encoded:
-        return encoded
-    # JSON itself requires only the first 32 to be escaped.
-    return re.sub(_STEERING, lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode()
-
-
-def print_json(value: object) -> None:
-    progress("")
-    click.echo(_json(value))
-
-
-def print_json_list(items: Iterable[object]) -> None:
-    """A part at a time, as there may be millions."""
-    rest, opening = iter(items), b"["
-    while part := list(islice(rest, 2000)):
-        progress("")
-        click.echo(opening + _json(part)[1:-1], nl=False)
-        opening = b","
-    click.echo("[]" if opening == b"[" else "]")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -2,22 +2,23 @@
 
 import click
 
-from jobferry.cli.output import Checked, json_option, open_workspace, print_json, print_table, tell
+from jobferry.cli.client import open_client
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import Checked, print_table, tell
 
 
 @click.group(invoke_without_command=True)
-@json_option
+@format_options
 @click.pass_context
-def replicas(context: click.Context, as_json: bool) -> None:
+def replicas(context: click.Context, data_format: str | None) -> None:
     """List the replica catalogue; add to it, or remove from it."""
     if context.invoked_subcommand:
         return
-    from jobferry.journal.files import load_catalogue
     from jobferry.model.units import format_bytes
 
-    entries = list(load_catalogue(open_workspace().journal).values())
-    if as_json:
-        print_json(entries)
+    entries = open_client().replicas()
+    if data_format:
+        writer(data_format).print_value(entries)
     else:
         print_table(
             ["NAME", "SIZE", "REPLICAS"],
@@ -31,9 +32,7 @@ def replicas(context: click.Context, as_json: bool) -> None:
 @click.option("--size", type=Checked("megabytes", "size"), help="Such as 150G. By default it is measured.")
 def add(name: str, places: tuple[str, ...], size: int | None) -> None:
     """Say where the data NAME lies: CLUSTER:PATH or a URL. Jobs then take it as rc:NAME."""
-    from jobferry.dispatch.catalogue import add_replicas
-
-    entry = add_replicas(open_workspace(), name, places, size and size * 2**20)
+    entry = open_client().add_replicas(name, *places, size_bytes=size and size * 2**20)
     tell(f"rc:{name} is at {', '.join(map(str, entry.replicas))}.")
 
 
@@ -42,6 +41,4 @@ def add(name: str, places: tuple[str, ...], size: int | None) -> None:
 @click.argument("places", nargs=-1, metavar="[PLACE]...")
 def remove(name: str, places: tuple[str, ...]) -> None:
     """Forget an entry, or some of its replicas. The data stays."""
-    from jobferry.dispatch.catalogue import remove_replicas
-
-    remove_replicas(open_workspace(), name, places)
+    open_client().remove_replicas(name, *places)

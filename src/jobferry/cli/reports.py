@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from jobferry.api.jobs import Jobs
 from jobferry.api.records import detail_of
-from jobferry.cli.output import print_json_list, print_table, say, tell
+from jobferry.cli.formats import writer
+from jobferry.cli.output import print_table, say, tell
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.summaries import Bunch
@@ -17,10 +18,12 @@ _MOST_ROWS = 50
 _MOST_GROUPS = 5
 
 
-def print_submissions(jobs: Jobs, as_json: bool) -> None:
+def print_submissions(jobs: Jobs, data_format: str | None) -> None:
     rows = [(selection.submission, jobs.workspace.counts([selection])) for selection in jobs.selections]
-    if as_json:
-        print_json_list({"id": str(s.id), "name": s.name, "jobs": s.jobs, "states": dict(states)} for s, states in rows)
+    if data_format:
+        writer(data_format).print_list(
+            {"id": str(s.id), "name": s.name, "jobs": s.jobs, "states": dict(states)} for s, states in rows
+        )
     elif rows:
         print_table(
             ["ID", "NAME", "SUBMITTED", "JOBS"],

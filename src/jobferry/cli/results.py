@@ -9,7 +9,9 @@ import click
 
 from jobferry.cli.client import open_client
 from jobferry.cli.following import ids_argument
-from jobferry.cli.output import json_option, print_json_list, say, tell
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import say, tell
+from jobferry.folders import RESULTS_FOLDER
 
 if TYPE_CHECKING:
     from jobferry.api.jobs import Jobs
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 to_option = click.option(
     "--to",
     type=click.Path(path_type=Path, file_okay=False),
-    default="jobferry-out",
+    default=RESULTS_FOLDER,
     show_default=True,
     help="Results go to DIRECTORY/SUBMISSION/JOB.",
 )
@@ -79,8 +81,8 @@ def fetch_and_report(jobs: "Jobs", to: Path, quiet: bool) -> bool:
 @to_option
 @click.option("--only", multiple=True, metavar="PATTERN", help="Just the files that match. Repeatable.")
 @click.option("--all", "everything", is_flag=True, help="All that the jobs made, declared or not.")
-@json_option
-def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: bool, as_json: bool) -> None:
+@format_options
+def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: bool, data_format: str | None) -> None:
     """Bring back the results of jobs that have ended, failed ones too.
 
     A file that you made or changed is never overwritten.
@@ -90,8 +92,8 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
 
     jobs, tally = open_client().select(*ids), Tally()
     arrivals = map(tally.add, jobs.arrivals(to, only, everything))
-    if as_json:
-        print_json_list(arrivals)
+    if data_format:
+        writer(data_format).print_list(arrivals)
     else:
         deque(arrivals, maxlen=0)
         say("No new file matches --only." if only and not tally.files else tally.summary(jobs, to))
@@ -103,14 +105,16 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
 @click.command()
 @ids_argument
 @click.option("--force", is_flag=True, help="Even results that were never fetched.")
-@json_option
-def clean(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
+@format_options
+def clean(ids: tuple[str, ...], force: bool, data_format: str | None) -> None:
     """Remove what ended jobs left on the clusters. Fetched files stay."""
     from jobferry.model.units import counted
 
     jobs = open_client().select(*ids)
     jobs.clean(force)
-    if as_json:
-        print_json_list({"id": str(selection.submission.id), "jobs": selection.size} for selection in jobs.selections)
+    if data_format:
+        writer(data_format).print_list(
+            {"id": str(selection.submission.id), "jobs": selection.size} for selection in jobs.selections
+        )
     else:
         say(f"Cleaned {counted(len(jobs), 'job')}.")

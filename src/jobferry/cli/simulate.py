@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from jobferry.cli.output import SECONDS, Checked, json_option, print_json, print_table, tell
+from jobferry.cli.formats import format_options, writer
+from jobferry.cli.output import SECONDS, Checked, print_table, tell
 
 _FIGURES = ("jobs", "mean_wait_s", "p95_wait_s", "others_mean_wait_s", "submissions_per_job")
 
@@ -31,9 +32,9 @@ _FIGURES = ("jobs", "mean_wait_s", "p95_wait_s", "others_mean_wait_s", "submissi
 )
 @click.option("--seed", type=Checked("natural", "n"), default=1, help="Picks the brokered jobs and the draws (1).")
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="Draw the waits, as PNG, SVG or PDF.")
-@json_option
+@format_options
 def simulate(
-    traces: tuple[str, ...], policies: tuple[str, ...], plot: Path | None, as_json: bool, **options: Any
+    traces: tuple[str, ...], policies: tuple[str, ...], plot: Path | None, data_format: str | None, **options: Any
 ) -> None:
     """Compare policies on workload traces.
 
@@ -46,8 +47,10 @@ def simulate(
     if plot:
         check_plot(plot)
     outcomes = simulation.simulate(traces, policies or simulation.ALL_POLICIES, tell=tell, **options)
-    if as_json:
-        print_json({name: {key: getattr(outcome, key) for key in _FIGURES} for name, outcome in outcomes.items()})
+    if data_format:
+        writer(data_format).print_value(
+            {name: {key: getattr(outcome, key) for key in _FIGURES} for name, outcome in outcomes.items()}
+        )
     else:
         print_table(
             ("POLICY", "JOBS", "MEAN WAIT", "95% WITHIN", "OTHERS' MEAN WAIT", "SUBMISSIONS PER JOB"),

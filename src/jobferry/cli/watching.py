@@ -9,7 +9,8 @@ import click
 
 from jobferry.api.jobs import Jobs
 from jobferry.cli import reports
-from jobferry.cli.output import print_json_list, say, tell
+from jobferry.cli.formats import writer
+from jobferry.cli.output import say, tell
 from jobferry.dispatch.logs import LogReader
 from jobferry.journal.jobs import JobRecord
 from jobferry.model.errors import ClusterError
@@ -85,11 +86,11 @@ def keep_showing(jobs: Jobs, show: Callable[[], None], redraw: bool) -> None:
                 show()
 
 
-def conclude(jobs: Jobs, as_json: bool) -> bool:
+def conclude(jobs: Jobs, data_format: str | None) -> bool:
     """Report the outcome; True if all succeeded."""
     bunches = jobs.bunches()
-    if as_json:
-        print_json_list(jobs)
+    if data_format:
+        writer(data_format).print_list(jobs)
     else:
         say(f"{tally(jobs.counts()) or 'No jobs'}.")
     reports.tell_troubles(jobs.workspace, bunches)

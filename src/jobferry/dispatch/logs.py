@@ -1,7 +1,9 @@
-"""Reading a job's output and errors from its cluster, as they grow."""
+"""Reading a job's output and errors from its cluster, as they grow, or just their ends."""
 
 import os
 from collections.abc import Iterator
+
+from msgspec import Struct
 
 from jobferry.dispatch.ways import way_to
 from jobferry.dispatch.workspace import Workspace
@@ -11,6 +13,7 @@ from jobferry.journal.parcels import load_parcel
 from jobferry.model.errors import JobferryError
 
 STREAMS = ("stdout", "stderr")
+TAIL_BYTES = 64 * 2**10
 
 
 def require_logs(workspace: Workspace, record: JobRecord) -> None:
@@ -44,3 +47,17 @@ class LogReader:
         for stream, chunk in way_to(self._workspace, record.cluster).read_logs(record, parcel, offsets):
             offsets[stream] += len(chunk)
             yield stream, chunk
+
+
+class Tail(Struct, frozen=True):
+    stream: str
+    content: bytes
+    whole: bool
+
+
+def read_tails(workspace: Workspace, record: JobRecord) -> list[Tail]:
+    """Raises JobferryError if they cannot be had."""
+    require_logs(workspace, record)
+    parcel = load_parcel(workspace.journal, record.parcel)
+    ends = way_to(workspace, record.cluster).read_tails(record, parcel, STREAMS, TAIL_BYTES + 1)
+    return [Tail(stream, end[-TAIL_BYTES:], len(end) <= TAIL_BYTES) for stream, end in zip(STREAMS, ends, strict=True)]

@@ -62,6 +62,11 @@ class ShellWay:
                 if chunk:
                     yield stream, chunk
 
+    def read_tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
+        tail, folder = f'[ ! -f "$1" ] || tail -c {most_bytes:d} "$1"', f"{parcel.folder}/jobs/{record.number}"
+        results = self._site.shell.run_all([["sh", "-c", tail, "sh", f"{folder}/{stream}"] for stream in streams])
+        return [os.fsencode(result.output()) for result in results]
+
     def remains(self, parcel: Parcel, job: int | None) -> list[str]:
         above = parcel.submission_folder
         return [above] if job is None else [f"{parcel.folder}/jobs/{job}", f"{above}/checkpoints/{job}"]

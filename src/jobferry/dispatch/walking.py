@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from jobferry.folders import state_folder
+from jobferry.folders import RESULTS_FOLDER, state_folder
 from jobferry.model.job import Input
-
-RESULTS_FOLDER = "jobferry-out"
 
 
 class Walk:

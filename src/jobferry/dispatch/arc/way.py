@@ -13,11 +13,14 @@ from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission
-from jobferry.model.errors import ClusterError
+from jobferry.model.errors import ClusterError, JobferryError
+from jobferry.model.units import format_bytes
 from jobferry.sites.site import Survey
 
 if TYPE_CHECKING:
     from jobferry.dispatch.planning import Planner
+
+_MOST_READ_FOR_A_TAIL = 16 * 2**20
 
 
 class ArcWay:
@@ -41,6 +44,17 @@ class ArcWay:
         for stream, offset in dict(offsets).items():
             for chunk in read_stream(self._service, parcel.batch_id or "", job, stream, offset):
                 yield stream, chunk
+
+    def read_tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
+        """A service does not tell a file's size, so each is read from the top."""
+        ends, offsets = dict.fromkeys(streams, b""), dict.fromkeys(streams, 0)
+        for stream, chunk in self.read_logs(record, parcel, offsets):
+            ends[stream] = (ends[stream] + chunk)[-most_bytes:]
+            offsets[stream] += len(chunk)
+            if offsets[stream] > _MOST_READ_FOR_A_TAIL:
+                limit = format_bytes(_MOST_READ_FOR_A_TAIL)
+                raise JobferryError(f"its {stream} is over {limit}; read it with: jobferry logs {record.id}")
+        return list(ends.values())
 
     def remains(self, parcel: Parcel, job: int | None) -> list[str]:
         return [parcel.batch_id] if parcel.batch_id else []
