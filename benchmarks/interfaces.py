@@ -1,6 +1,6 @@
 """Each command and the Python API at several sizes, and beside a journal that holds a million jobs already.
 
-Run it from the checkout: python -m benchmarks.interfaces [sizes] [crowded]
+Run it from the checkout: python -m benchmarks.interfaces [sizes] [crowded] [own_inputs]
 It needs Slurm, sshd and GNU time. The jobs are real: `sizes` runs 111,001 of them.
 """
 
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.sweeps import fresh, slurm
 from benchmarks.timing import JOBFERRY, measured, report, run_parts, seconds
+from benchmarks.transfers import small_files
 
 SIZES = (1, 1000, 10_000, 100_000)
 API = """
@@ -73,5 +74,16 @@ def crowded():
         print("status of all submissions: {:.2f} s {:.0f} MB".format(*measured(JOBFERRY, "status", **options)))
 
 
+def own_inputs():
+    """A job for each small file."""
+    figures = []
+    with slurm(occupied=True) as bed:
+        for files in (5000, 50_000):
+            with fresh(bed, "-F", bed.ssh_config) as options:
+                small_files(Path(options["cwd"], "data"), files)
+                figures.append(seconds(JOBFERRY, "submit", "--each", "file=data/*/*", "--", "wc", "{file}", **options))
+    report(f"a job for each of 50,000 files, {figures[1]:.2f} s over a tenth's", figures[1] / figures[0], at_most=12)
+
+
 if __name__ == "__main__":
-    run_parts(sizes, crowded)
+    run_parts(sizes, crowded, own_inputs)

@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from jobferry.dispatch.freezing import freeze
+from jobferry.dispatch.freezing import freeze, open_frozen
+from jobferry.journal.contents import Contents
 from jobferry.model.job import Input, Job
 
 LARGE = 2**20
@@ -130,6 +131,18 @@ def test_of_a_bundle_only_the_changes_are_sent(user):
     user("plan", *job)
     assert sent(user, *job) == 2 * 1024  # Each with its tar header.
     assert user("logs", 3).stdout == sums_here(user)
+
+
+def test_a_bundled_file_can_be_had_by_itself_as_it_was(user, monkeypatch):
+    monkeypatch.setenv("JOBFERRY_HOME", str(user.home))
+    crowd(user)
+    [snapshot] = freeze([Job("job", ("x",), inputs=(Input("data", str(user.folder / "data")),))], print).all
+    (user.folder / "data").rename(moved := user.folder / "moved")
+    assert len(snapshot.files) - len(snapshot.loose) > 1000
+    with Contents(user.home) as contents:
+        for file in snapshot.files:
+            with open_frozen(snapshot, file, contents) as source:
+                assert source.read() == (moved / os.fsdecode(file.path)).read_bytes()
 
 
 def test_a_patch_that_goes_wrong_is_sent_whole(user):

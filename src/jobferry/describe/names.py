@@ -37,7 +37,9 @@ def entry_name(written: str) -> str:
     return written
 
 
-def input_from(location: str, base: Path, name: str | None = None, origin: str = "", executable: bool = False) -> Input:
+def input_from(
+    location: str, base: Path | str, name: str | None = None, origin: str = "", executable: bool = False
+) -> Input:
     """Without `name`, a relative path keeps its whole name and anything else its last part."""
     written = (location, str(base), name) if re.search("[{\0]", location + (name or "")) else None
     inner, place, source = _resolve(location, str(base), name)
@@ -65,7 +67,13 @@ def _resolve(location: str, base: str, name: str | None) -> tuple[str, str, Sour
             raise ValueError(
                 f"'{location}' has '..' in it, which would lead out of the job's folder; give its absolute path"
             )
-    return inner_name(name), str(Path(base, location)), Source.LOCAL
+    return inner_name(name), _joined(base, location), Source.LOCAL
+
+
+def _joined(base: str, location: str) -> str:
+    """As a Path would spell it, which takes five times as long for each file of a sweep."""
+    path = location if location.startswith("/") else f"{base}/{location}"
+    return "/" * path.startswith("/") + "/".join(part for part in path.split("/") if part not in ("", ".")) or "."
 
 
 def output_from(written: str) -> Output:

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -130,12 +131,12 @@ def require_inputs(jobs: Iterable[Job]) -> None:
     for entry in (entry for job in jobs for form in job.forms for entry in form.inputs):
         if entry.source is Source.LOCAL and entry.location not in checked:
             checked.add(entry.location)
-            path = Path(entry.location)
+            path = entry.location
             try:
-                path.stat()
+                mode = os.stat(path).st_mode  # noqa: PTH116 - a sweep may have a million
             except OSError as error:
                 raise InputError(
                     f"the input '{entry.name}' is missing: {path}: {error.strerror}", entry.origin
                 ) from None
-            if not (path.is_file() or path.is_dir()) or not os.access(path, os.R_OK):
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) or not os.access(path, os.R_OK):
                 raise InputError(f"the input '{entry.name}' is not a readable file or folder: {path}", entry.origin)

@@ -226,7 +226,7 @@ def _filled(job: Job, values: Sequence[str]) -> Job:
         if not entry.written:
             return entry
         location, base, name = entry.written
-        made = names.input_from(fill(location, values), Path(base), name and fill(name, values), entry.origin)
+        made = names.input_from(fill(location, values), base, name and fill(name, values), entry.origin)
         return structs.replace(made, executable=entry.executable, written=None)
 
     try:

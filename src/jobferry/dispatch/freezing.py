@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from io import BufferedReader, BytesIO
-from pathlib import Path
 from typing import BinaryIO
 
 from jobferry.dispatch import bundles
@@ -56,7 +55,7 @@ class _Freezer:
     def snapshot(self, entry: Input, location: bytes, excludes: tuple[str, ...], program: bool) -> Snapshot:
         snapshot = Snapshot(location, excludes, program, [], [])
         try:
-            if Path(entry.location).is_dir():
+            if os.path.isdir(location):  # noqa: PTH112 - bytes
                 self._add_folder(snapshot, entry)
             else:
                 snapshot.files.append(self._loose(location, b"", program))

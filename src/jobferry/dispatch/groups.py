@@ -25,6 +25,7 @@ class Group(Struct, eq=False):
     held: Held
     observed_s: float | None = None
     uploads: dict[str, int] = field(default_factory=dict)
+    own_jobs: dict[int, Job] = field(default_factory=dict)  # By number, if the sweep is not uniform.
 
     def packs(self, candidate: Candidate) -> bool:
         swept = bool(self.sweep.axes) and not self.held.alone
@@ -52,7 +53,7 @@ class Member(Struct, eq=False):
         """Its jobs, each with the form that has its own inputs."""
         if self.group.sweep.uniform:
             return [(self.numbers, self.form)]
-        return (([number], job_at(self.group.sweep, number).forms[self.candidate.form]) for number in self.numbers)
+        return (([number], self.group.own_jobs[number].forms[self.candidate.form]) for number in self.numbers)
 
 
 def as_new(sweeps: Sequence[Sweep]) -> list[Held]:
@@ -70,14 +71,14 @@ class Grouping:
         if sweep.uniform:
             yield Group(sweep, job := job_at(sweep, held.numbers[0]), held, observed_s, self._uploads(job))
             return
-        groups: dict[Hashable, tuple[Job, dict[str, int], list[int]]] = {}
+        groups: dict[Hashable, Group] = {}
         for number in held.numbers:
             uploads = self._uploads(job := job_at(sweep, number))
             order = sorted(set(uploads.values()))
             key = (shape_of(job), *map(order.index, uploads.values()))
-            groups.setdefault(key, (job, uploads, []))[2].append(number)
-        for job, uploads, numbers in groups.values():
-            yield Group(sweep, job, structs.replace(held, numbers=numbers), observed_s, uploads)
+            groups.setdefault(key, Group(sweep, job, held, observed_s, uploads)).own_jobs[number] = job
+        for group in groups.values():
+            yield structs.replace(group, held=structs.replace(held, numbers=list(group.own_jobs)))
 
     def _uploads(self, job: Job) -> dict[str, int]:
         """Empty where it makes no difference, so that jobs with unlike inputs are still matched once."""

@@ -47,8 +47,8 @@ def _plan(
     workspace: Workspace, description: Description, copy: bool, explain: bool, picture: Sequence[Cluster] | None
 ) -> tuple[list[Sweep], Planner, list[Planned]]:
     sweeps = description.sweeps
-    require_inputs(description.distinct_jobs())
     jobs = list(description.distinct_jobs())
+    require_inputs(jobs)
     check_names(workspace, jobs, picture is None and not description.search.indexes)
     for note in description.notes:
         workspace.tell(note)
