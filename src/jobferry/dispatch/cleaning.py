@@ -1,25 +1,22 @@
-"""Removing what finished jobs left on clusters, and the inputs that no submission needs any more."""
+"""Removing what finished jobs left on clusters."""
 
 import os
 import re
 
-from jobferry.dispatch.cache import cache_folder
 from jobferry.dispatch.destination import is_safe_here
-from jobferry.dispatch.snapshots import Snapshots
+from jobferry.dispatch.freeing import free_inputs
 from jobferry.dispatch.ways import Way, way_to
 from jobferry.dispatch.workspace import Selection, Workspace
-from jobferry.journal.contents import Contents
 from jobferry.journal.files import load_catalogue, load_fetched
 from jobferry.journal.jobs import attempts_of, job_pages, mark_span_cleaned
 from jobferry.journal.parcels import Parcel, Stage, load_parcels
-from jobferry.journal.submissions import list_submissions, load_snapshots, mark_cleaned
+from jobferry.journal.submissions import mark_cleaned
 from jobferry.model.errors import ClusterError, JobferryError
 from jobferry.model.patterns import within
 from jobferry.model.states import count_unfinished
 from jobferry.model.units import and_more, counted
-from jobferry.sites.site import Site, side_by_side
+from jobferry.sites.site import side_by_side
 
-_CACHED = re.compile(r"\./(?:partial/)?[0-9a-f]{16}/([0-9a-f]{64}x?)")
 _JOBS_FOLDER = re.compile(r"/(?:[^/]+/jobs|checkpoints)/[0-9]+\Z")
 
 
@@ -52,7 +49,7 @@ def clean(workspace: Workspace, selection: Selection, force: bool = False) -> No
         mark_span_cleaned(journal, selection.span)
     if whole:
         reached = {name for name, error in zip(folders, failures, strict=True) if not error and ways[name].keeps_inputs}
-        _free_inputs(workspace, {(p.cluster, p.workdir) for p in parcels.values() if p.cluster in reached}, ways)
+        free_inputs(workspace, {(p.cluster, p.workdir) for p in parcels.values() if p.cluster in reached}, ways)
 
 
 def _folders(
@@ -103,30 +100,3 @@ def _require_copies(workspace: Workspace, selection: Selection, folders: dict[st
             if any(within(replica.location, folder) for folder in folders.get(replica.cluster or "", ())):
                 raise JobferryError(f"the catalogue entry '{entry.name}' lies in what would be removed; use --force")
     os.sync()  # The fetched files are about to become the only copy.
-
-
-def _free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]], ways: dict[str, Way]) -> None:
-    """Here and in those clusters' caches. One that cannot be reached is freed by a later `clean`."""
-    journal = workspace.journal
-    with journal.freeing_inputs():
-        stored = (body for submission in list_submissions(journal) for body in load_snapshots(journal, submission.id))
-        needed = {file.key for snapshot in Snapshots.decode(stored).all for file in snapshot.cached}
-        with Contents(journal.folder) as contents:
-            contents.keep_only({key.removesuffix("x") for key in needed})
-        caches = [(name, cache_folder(workdir, journal.token)) for name, workdir in workdirs]
-        side_by_side(caches, lambda cache: _free_cache(workspace.site(cache[0]), ways[cache[0]], cache[1], needed))
-
-
-def _free_cache(site: Site, way: Way, folder: str, needed: set[str]) -> None:
-    listing = site.shell.run_all([["jf_list", folder, "", "."]], patient=True)[0].output()
-    entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name[1:]))}
-    in_use = {name.rpartition("/")[0] for name, key in entries.items() if key in needed}
-    unused = {
-        name if (batch := name.rpartition("/")[0]) in in_use else batch
-        for name, key in entries.items()
-        if key not in needed
-    }
-    if entries and not in_use:
-        way.remove([folder])
-    elif unused:
-        way.remove([f"{folder}/{name}" for name in sorted(unused)])

@@ -13,9 +13,9 @@ from jobferry.journal.submissions import Submission
 from jobferry.sites.site import Site, Survey
 
 if TYPE_CHECKING:
+    from jobferry.dispatch.delivery import Choice, Delivery
     from jobferry.dispatch.planning import Planner
     from jobferry.dispatch.shipment import Carrier
-    from jobferry.dispatch.transfer import Choice, Delivery
 
 _CHUNK_BYTES = 4 * 2**20
 

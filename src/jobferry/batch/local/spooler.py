@@ -62,6 +62,13 @@ def request_folders(spool: Path) -> list[Path]:
     return sorted(spool.glob("[0-9]*"))
 
 
+def members_left(folder: Path, request: dict[str, Any]) -> tuple[list[int], list[int]]:
+    """Those that run, and those that wait."""
+    names = {path.name for path in folder.iterdir()}
+    left = [index for index in range(request["count"]) if f"{index}.done" not in names]
+    return [i for i in left if f"{i}.run" in names], [i for i in left if f"{i}.run" not in names]
+
+
 class Task:
     """A running member of a request. `process` is None when an earlier server started it."""
 
@@ -120,10 +127,9 @@ class Server:
         for folder in folders:
             if folder not in self.requests:
                 self.requests[folder] = request = json.loads((folder / "request.json").read_text())
-                names = {path.name for path in folder.iterdir()}
-                members = [index for index in range(request["count"]) if f"{index}.done" not in names]
-                self.tasks += [Task(folder, index) for index in members if f"{index}.run" in names]
-                self.waiting[folder] = [index for index in reversed(members) if f"{index}.run" not in names]
+                running, waiting = members_left(folder, request)
+                self.tasks += [Task(folder, index) for index in running]
+                self.waiting[folder] = waiting[::-1]
         return bool(folders)
 
     def cancelled(self, folder: Path, index: int) -> bool:
@@ -249,12 +255,9 @@ def unfinished(spool: Path) -> Iterator[dict[str, Any]]:
     for folder in request_folders(spool):
         with contextlib.suppress(FileNotFoundError):
             request = json.loads((folder / "request.json").read_text())
-            names = {path.name for path in folder.iterdir()}
-            members = [index for index in range(request["count"]) if f"{index}.done" not in names]
-            yield {key: request[key] for key in ("token", "cpus", "gpus", "memory_mb", "limit_s")} | {
-                "running": [index for index in members if f"{index}.run" in names],
-                "waiting": [index for index in members if f"{index}.run" not in names],
-            }
+            running, waiting = members_left(folder, request)
+            facts = {key: request[key] for key in ("token", "cpus", "gpus", "memory_mb", "limit_s")}
+            yield facts | {"running": running, "waiting": waiting}
 
 
 def main(action: str, spool_name: str, cpu_count: str, *arguments: str) -> None:

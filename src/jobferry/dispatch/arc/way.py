@@ -7,8 +7,8 @@ from jobferry.dispatch.arc.results import fetch_all, read_stream
 from jobferry.dispatch.arc.sending import ArcCarrier
 from jobferry.dispatch.arc.service import Service
 from jobferry.dispatch.arc.watching import ArcInquiry
+from jobferry.dispatch.delivery import Choice, Delivery
 from jobferry.dispatch.evidence import Watched
-from jobferry.dispatch.transfer import Choice, Delivery
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
