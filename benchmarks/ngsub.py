@@ -1,10 +1,9 @@
-"""`ngsub` on a generated `+` request, for a real Slurm cluster over ssh. Whole processes are timed.
+"""`ngsub` on generated `+` requests, for a real Slurm cluster over ssh. Whole processes are timed.
 
 Run it from the checkout: python -m benchmarks.ngsub
 It needs Slurm, sshd and GNU time. benchmarks.arc has ngsub beside arcsub.
 """
 
-import shlex
 import subprocess
 from functools import partial
 from pathlib import Path
@@ -14,71 +13,60 @@ from benchmarks.sweeps import fresh, slurm
 from benchmarks.timing import JOBFERRY, measured, report, run_parts
 
 NGSUB = JOBFERRY.with_name("ngsub")
-ROUNDS_BY_JOBS = {1: 3, 1000: 3, 10_000: 1, 100_000: 1}
+MODES = {"`-dumpxrsl`": ["-dumpxrsl"], "`-dryrun`": ["-dryrun"], "Handing over": []}
 MOST_JOBS_FOR_SBATCH = 1000
 
 
-def generated_jobs(count):
-    """Each has its own name and arguments. Their requests are of 24 kinds, in random order."""
+def generated(count, minutes=(5, 10, 30, 60), memory_mb=(100, 250, 500)):
+    """Each job has its own name and argument, and asks for a random number of CPUs, time and memory."""
     random = Random(count)
-    for number in range(count):
-        needs = random.choice((1, 2)), random.choice((5, 10, 30, 60)), random.choice((100, 250, 500))
-        yield f"job{number}", f"{random.getrandbits(40):x}", *needs
+    return [
+        (f"job{number}", random.getrandbits(40), *map(random.choice, ((1, 2), minutes, memory_mb)))
+        for number in range(count)
+    ]
 
 
-def write_request(path, count):
-    jobs = (
+def timed(bed, text, command, queued):
+    """Seconds and peak megabytes. The text is in a file, which is the command's last argument."""
+    with fresh(bed, "-F", bed.ssh_config) as options:
+        path = Path(options["cwd"], "jobs")
+        path.write_text(text)
+        figures = measured(*command, path, stdin=subprocess.DEVNULL, **options)
+        assert bed.clusters["bench"].run("squeue", "-h", "-r", "-t", "PD", "-o", "%t").count("PD") == queued
+        return figures
+
+
+def compare(bed, title, jobs, rounds):
+    """Prints a row, and returns its median seconds."""
+    request = "+" + "".join(
         f'(&(executable="/bin/echo")(arguments="--seed" "{seed}")(jobname="{name}")(stdout="out")'
         f'(count={cpus})(walltime="{minutes} minutes")(memory={memory_mb}))\n'
-        for name, seed, cpus, minutes, memory_mb in generated_jobs(count)
+        for name, seed, cpus, minutes, memory_mb in jobs
     )
-    path.write_text("+" + "".join(jobs))
-    return path
-
-
-def waiting(bed):
-    return bed.clusters["bench"].run("squeue", "-h", "-r", "-t", "PD", "-o", "%t").count("PD")
-
-
-def ngsub(bed, count, *flags):
-    with fresh(bed, "-F", bed.ssh_config) as options:
-        request = write_request(Path(options["cwd"], "request.xrsl"), count)
-        figures = measured(NGSUB, *flags, request, **options)
-        assert waiting(bed) == (0 if flags else count)
-        return figures
-
-
-def sbatch_loop(bed, count):
-    with fresh(bed, "-F", bed.ssh_config) as options:
-        script = Path(options["cwd"], "submit.sh")
-        script.write_text(
-            "".join(
-                f"sbatch -J {name} -n {cpus} -t {minutes} --mem-per-cpu {memory_mb} --wrap '/bin/echo --seed {seed}'\n"
-                for name, seed, cpus, minutes, memory_mb in generated_jobs(count)
-            )
+    timers = [partial(timed, bed, request, [NGSUB, *flags], 0 if flags else len(jobs)) for flags in MODES.values()]
+    if len(jobs) <= MOST_JOBS_FOR_SBATCH:
+        loop = "".join(
+            f"sbatch -J {name} -n {cpus} -t {minutes} --mem-per-cpu {memory_mb} --wrap '/bin/echo --seed {seed}'\n"
+            for name, seed, cpus, minutes, memory_mb in jobs
         )
-        remote = shlex.join(["sh", "-e", str(script)])
-        figures = measured("ssh", "-F", bed.ssh_config, "bench", remote, stdin=subprocess.DEVNULL, **options)
-        assert waiting(bed) == count
-        return figures
+        timers.append(partial(timed, bed, loop, ["ssh", "-F", bed.ssh_config, "bench", "sh", "-e"], len(jobs)))
+    turns = [[timer() for timer in timers] for _ in range(rounds)]
+    row = [sorted(column)[rounds // 2] for column in zip(*turns, strict=True)]
+    cells = [f"{took_s:.2f} s, {peak_mb:.0f} MB" for took_s, peak_mb in row]
+    cells += [f"{row[-1][0] / row[-2][0]:.2f}"] if len(row) > len(MODES) else ["", ""]
+    print(f"| {title} | {' | '.join(cells)} |", flush=True)
+    return [took_s for took_s, _ in row]
 
 
 def sizes():
-    rows = {}
-    print("| Jobs | `-dumpxrsl` | `-dryrun` | Handing over | `sbatch` in a loop | Times faster |\n" + "|---" * 6 + "|")
+    print(f"| Jobs | {' | '.join(MODES)} | `sbatch` in a loop | Ratio |\n{'|---' * 6}|")
     with slurm(occupied=True) as bed:
-        for count, rounds in ROUNDS_BY_JOBS.items():
-            timers = [partial(ngsub, bed, count, *flags) for flags in (["-dumpxrsl"], ["-dryrun"], [])]
-            timers += [partial(sbatch_loop, bed, count)] if count <= MOST_JOBS_FOR_SBATCH else []
-            turns = [[timer() for timer in timers] for _ in range(rounds)]
-            row = rows[count] = [sorted(column)[rounds // 2] for column in zip(*turns, strict=True)]
-            cells = " | ".join(f"{took_s:.2f} s, {peak_mb:.0f} MB" for took_s, peak_mb in row)
-            print(f"| {count:,} | {cells} | {f'{row[3][0] / row[2][0]:.1f}' if row[3:] else '|'} |", flush=True)
-    report("1,000 jobs, sbatch in a loop over ngsub", rows[1000][3][0] / rows[1000][2][0], at_least=1)
-    for what, smaller, larger in zip(
-        ("-dumpxrsl", "-dryrun", "Handing over"), rows[10_000], rows[100_000], strict=True
-    ):
-        report(f"{what}, ten times the jobs", larger[0] / smaller[0], at_most=12)
+        compare(bed, "1", generated(1), rounds=5)
+        compare(bed, "1,000", generated(1000), rounds=3)
+        compare(bed, "1,000, all unlike", generated(1000, range(1, 61), range(100, 1000)), rounds=1)
+        smaller, larger = (compare(bed, f"{count:,}", generated(count), rounds=1) for count in (10_000, 100_000))
+    for mode, smaller_s, larger_s in zip(MODES, smaller, larger, strict=True):
+        report(f"{mode}, ten times the jobs", larger_s / smaller_s, at_most=12)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from benchmarks.listings import LISTINGS, QUEUES, Site
 from benchmarks.timing import JOBFERRY, report, run_parts
 from jobferry.provider.formats import FORMATS
 from testbed.condor import CondorPool
+from testbed.daemons import until
 from testbed.slurm import SlurmBed
 from tests.recordings.replay import Replay
 
@@ -124,6 +125,9 @@ def real_condor():
             while count := min(10_000, jobs - queued):
                 pool.submit(f"request_memory = $RANDOM_INTEGER(100,900)\nqueue {count}")
                 queued += count
+            until(
+                lambda: pool.column("condor_status", "-submitters", "-af", "Name"), "the collector to know of the jobs"
+            )
             rows[jobs] = compare("condor", jobs, pool.bin_path, pool.environment, jobs, jobs)[0]
     report_growth("HTCondor", rows)
 

@@ -28,6 +28,7 @@ from jobferry.grid.indexes import read_giislist
 from jobferry.grid.records import cluster_in_arc_info, clusters_in_ldif
 from jobferry.model import software, units
 from jobferry.model.search import Search
+from jobferry.provider.formats import FORMATS
 from jobferry.provider.options import Options
 from jobferry.provider.publish import publish
 from jobferry.provider.worker import parse_worker
@@ -116,7 +117,7 @@ def quantity(text, folder):
     software.meets(text, ">=", "PYTHON-3.11")
 
 
-def provide(shell, system, formats=("glue1", "glue2", "json"), **options):
+def provide(shell, system, formats=FORMATS, **options):
     with mock.patch("jobferry.provider.publish.Shell", return_value=shell), mock.patch("time.sleep"):
         return [
             publish(Options(system, format=form, subclusters="many", **options), ignore).encode() for form in formats
