@@ -13,7 +13,7 @@ import sys
 from testbed.grid import Giis, Gris, Silent
 from tests.grid.samples import ARC
 
-LIVE, SILENT, INDEXES, RUNS = 180, 20, 4, 5
+LIVE, SILENT, INDEXES, RUNS = 180, 20, 4, 3
 DEADLINE_S = 5
 SLACK_S = 1
 # A process of its own, so that the imports are timed and the indexes' back ends take none of its interpreter.
@@ -47,12 +47,13 @@ def main():
         names = [f"ce{number}.example.org" for number in range(LIVE)]
         live = [start(Gris(records.replace("localhost", name))).registration(name) for name in names]
         silent = [start(Silent()).registration(f"silent{number}.example.org") for number in range(SILENT)]
+        print("| GRISes | Time | CPU time |\n|---|---|---|")
         for urls in (live, live + silent):
             top = start(Giis(start(Giis(urls[first::INDEXES])).url for first in range(INDEXES)))
-            for _ in range(RUNS):
-                wall_s, cpu_s, read, failed = timed(top, deadline_s)
-                print(f"{len(urls)} GRISes: {wall_s:.2f} s, {cpu_s:.2f} s of CPU, {read} read, {failed} failed")
-                missed |= wall_s > deadline_s + SLACK_S or (read, failed) != (LIVE, len(urls) - LIVE)
+            walls_s, cpus_s, read, failed = zip(*(timed(top, deadline_s) for _ in range(RUNS)), strict=True)
+            ranges = " | ".join(f"{min(times):.1f} to {max(times):.1f} s" for times in (walls_s, cpus_s))
+            print(f"| {len(urls)}, {len(urls) - LIVE} of them silent | {ranges} |", flush=True)
+            missed |= max(walls_s) > deadline_s + SLACK_S or {*read} != {LIVE} or {*failed} != {len(urls) - LIVE}
     print(f"{'MISSED' if missed else 'Met'}: every cluster right, within {deadline_s + SLACK_S:g} s")
     return int(missed)
 

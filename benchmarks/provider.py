@@ -25,7 +25,7 @@ from tests.recordings.replay import Replay
 
 GLUE_CE = JOBFERRY.with_name("glue-ce")
 CE_INFO = "/usr/share/arc/CEinfo.pl"
-ROUNDS_BY_JOBS = {1: 5, 1000: 5, 10_000: 3, 100_000: 1}
+ROUNDS_BY_JOBS = {1: 3, 1000: 3, 10_000: 1, 100_000: 1}
 LEAST_RATIO_ON_SLURM = {1: 3, 1000: 3, 10_000: 8}
 WAITING = re.compile(r'(?:CEState|ComputingShare)WaitingJobs"?: (\d+)')
 

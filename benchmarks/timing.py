@@ -21,7 +21,7 @@ def measured(*command, **options):
         timed = ["time", "-f", "%M", "-o", peak.name, *map(str, command)]
         subprocess.run(timed, stdout=subprocess.DEVNULL, check=True, **options)
         took_s, peak_mb = time.perf_counter() - began, int(peak.read()) / 1024
-    side = "jobferry" if command[0] == JOBFERRY else "others"
+    side = "jobferry" if Path(command[0]).name in ("jobferry", "ngsub") else "others"
     peaks_mb[side] = max(peak_mb, peaks_mb.get(side, 0))
     return took_s, peak_mb
 
