@@ -177,7 +177,7 @@ def abandon(workspace: Workspace, unsent: list[Parcel], refused_by: str | None =
                 records = jobs.load_ticket(journal, parcel.submission, parcel.id, ticket)
                 for record in records:
                     give_back(record, parcel.complaint or "the hand-over was interrupted", refused_by or queue)
-                jobs.save_jobs(journal, records)
+                jobs.save_jobs(journal, [(record, [record.number]) for record in records])
 
 
 def _watch(workspace: Workspace, submissions: Collection[int]) -> tuple[dict[int, Parcel], list[Watched]]:

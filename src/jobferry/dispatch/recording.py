@@ -1,5 +1,9 @@
 """Writing into the journal what a look at a parcel has shown."""
 
+from collections.abc import Container, Hashable, Iterable
+
+from msgspec import structs
+
 from jobferry.batch.base import EVERY_MEMBER, Phase
 from jobferry.dispatch.evidence import Sighting, Watched
 from jobferry.dispatch.judging import judge
@@ -21,13 +25,14 @@ def record_sighting(workspace: Workspace, entry: Watched, sighting: Sighting, se
     _update_parcel(journal, entry, sighting)
     for ticket in entry.tickets_with_news():
         changed = []
-        for record in jobs.load_ticket(journal, parcel.submission, parcel.id, ticket):
+        records = jobs.load_ticket(journal, parcel.submission, parcel.id, ticket)
+        for record, numbers in _alike(records, sighting.ticket(ticket).jobs, sighting.told_to_stop):
             evidence = sighting.evidence(ticket, record.number)
             judged = judge(record, workspace.template_of(record), parcel, evidence, seen_at, grace_s)
             if judged != record:
-                changed.append(judged)
+                changed.append((judged, numbers))
                 score.succeeded += judged.outcome == State.SUCCEEDED
-                score.failed += judged.failures > record.failures and judged.cause != Cause.LOST
+                score.failed += len(numbers) * (judged.failures > record.failures and judged.cause != Cause.LOST)
                 score.failed += "unable" in evidence.trace.marks
             if judged.state == State.SUCCEEDED and evidence.trace.kept:
                 _register(workspace, judged, parcel, evidence.trace.kept)
@@ -40,6 +45,18 @@ def record_sighting(workspace: Workspace, entry: Watched, sighting: Sighting, se
     parcels.add_withdrawals(journal, ((parcel.id, member) for member in needless))
     if score != Score():
         add_to_score(journal, parcel.submission, parcel.cluster, score)
+
+
+def _alike(
+    records: list[JobRecord], traced: Container[int], told: Container[int]
+) -> Iterable[tuple[JobRecord, list[int]]]:
+    """One record, and the jobs that it stands for. Those of which the runner says nothing share a verdict."""
+    kinds: dict[Hashable, tuple[JobRecord, list[int]]] = {}
+    for record in records:
+        number = record.number
+        kind = number if number in traced else (number in told, structs.astuple(record)[2:])
+        kinds.setdefault(kind, (record, []))[1].append(number)
+    return kinds.values()
 
 
 def _update_parcel(journal: Journal, entry: Watched, sighting: Sighting) -> None:

@@ -21,6 +21,7 @@ from jobferry.model.states import State, count_unfinished
 from jobferry.sites.settings import LOCAL
 
 _PATIENCE_S = 1
+_MOST_ENDS_A_SECOND = 10_000
 
 
 class Backoff:
@@ -69,7 +70,9 @@ def follow(
         if counts != earlier:
             files.news()
             steering.sending.news()
-        pause_s = max(files.interval_s, rest_after(time.monotonic() - began))
+        # Many jobs cannot all end soon, and each look at them costs more.
+        far_off_s = min(count_unfinished(counts) / _MOST_ENDS_A_SECOND, 3)
+        pause_s = max(files.interval_s, rest_after(time.monotonic() - began), far_off_s)
         time.sleep(pause_s if deadline is None else max(0, min(pause_s, deadline - time.monotonic())))
 
 

@@ -113,10 +113,15 @@ def load_ticket(journal: Journal, submission: int, parcel: int, ticket: int) -> 
     return [JobRecord(*row) for row in journal.db.execute(query, (submission, parcel, ticket))]
 
 
-def save_jobs(journal: Journal, records: Iterable[JobRecord]) -> None:
-    """Call it in the transaction that loaded the records."""
-    query = f"UPDATE job SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE submission = ? AND number = ?"
-    journal.db.executemany(query, map(attrgetter(*_CHANGING, "submission", "number"), records))
+def save_jobs(journal: Journal, changes: Sequence[tuple[JobRecord, list[int]]]) -> None:
+    """Each record is saved for the listed jobs. Call it in the transaction that loaded them."""
+    update = f"UPDATE job SET {', '.join(f'{name} = ?' for name in _CHANGING)} WHERE submission = ? AND number"
+    values = attrgetter(*_CHANGING, "submission")
+    journal.db.executemany(f"{update} = ?", ((*values(record), *jobs) for record, jobs in changes if len(jobs) == 1))
+    journal.db.executemany(
+        f"{update} IN (SELECT value FROM json_each(?))",
+        ((*values(record), json.dumps(jobs)) for record, jobs in changes if len(jobs) > 1),
+    )
 
 
 def open_tickets(journal: Journal, submission: int) -> dict[int, list[int]]:
