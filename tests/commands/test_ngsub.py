@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -144,6 +145,15 @@ def test_dumpxrsl_and_dryrun_run_nothing(user, ngsub):
 )
 def test_bad_input(ngsub, arguments, message):
     assert message in ngsub(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize("flag", ["-dumpxrsl", "-dryrun"])
+def test_output_that_cannot_be_written_is_an_error_and_loses_no_id(user, flag):
+    with Path("/dev/full").open("w") as full:
+        command = [COMMANDS / "ngsub", flag, "-o", "ids", "-e", ECHO]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, cwd=user.folder, env=user.environment)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, b"ngsub: [Errno 28] No space left on device")
+    assert flag == "-dumpxrsl" or (user.folder / "ids").read_text() == "1.1\n"
 
 
 def test_unknown_attributes_can_be_let_through(ngsub):

@@ -1,16 +1,19 @@
 """The `ngsub` command: the specification's broker, with its own flags, on the same code as `jobferry submit`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jobferry.broker.policies import POLICIES
 from jobferry.cli.output import printable, progress, say, tell
 from jobferry.cli.process import collect_rarely, use_utf8
 from jobferry.folders import state_folder
 from jobferry.journal.database import explaining_faults, journal_path
 from jobferry.model.errors import InputError, JobferryError
+from jobferry.model.search import DEFAULT_TIMEOUT_S, Search
 
 if TYPE_CHECKING:
     from jobferry.describe.read import Description
@@ -26,9 +29,9 @@ _VALUE_FLAGS = {
     ("-e", "-xrsl"): ("descriptions", "TEXT", "a job description"),
     ("-f", "-file"): ("descriptions", "FILE", "a file with one; the flag may be left out"),
     ("-o", "-joblist"): ("joblist", "FILE", "append the jobs' ids to this file"),
-    ("-t", "-timeout"): ("timeout", "SECONDS", "the deadline for each directory server (20)"),
+    ("-t", "-timeout"): ("timeout", "SECONDS", f"the deadline for each directory server ({DEFAULT_TIMEOUT_S})"),
     ("-d", "-debug"): ("debug", "LEVEL", "from -3 to 3; above 0, give every queue's verdict"),
-    ("-policy",): ("policy", "NAME", "ngsub (default), ngsub-literal, soonest, shortest-queue or random"),
+    ("-policy",): ("policy", "NAME", f"one of {', '.join(POLICIES)}; ngsub is the default"),
     ("-seed",): ("seed", "N", "make the placement repeatable"),
     ("-subject",): ("subject", "DN", "your certificate's subject, if not that of your proxy"),
     ("-vo",): ("vo", "NAME", "your virtual organisation"),
@@ -83,7 +86,6 @@ def _last(given: list[tuple[str, str]]) -> str | None:
 def _description(options: argparse.Namespace) -> "Description":
     from jobferry.describe.ngsub import describe_request
     from jobferry.grid.indexes import index_url, read_giislist
-    from jobferry.model.search import DEFAULT_TIMEOUT_S, Search
     from jobferry.reading import values
 
     if options.gsi:
@@ -118,6 +120,7 @@ def _dump(workspace: "Workspace", description: "Description") -> None:
         tell(f"For {candidate.target.label}:")
         text = user_xrsl(entry.member.form, candidate.resources, candidate.target.queue.name, candidate.environments)
         print(printable(text, keep="\n\t") if sys.stdout.isatty() else text, end="")
+    sys.stdout.flush()
 
 
 def _report(workspace: "Workspace", description: "Description", submitted: "Submitted", joblist: str | None) -> bool:
@@ -134,11 +137,11 @@ def _report(workspace: "Workspace", description: "Description", submitted: "Subm
             lines.append(f"Job submitted with jobid {record.id}: {name}, {where}")
         elif len(sent) + 1 == record.number:
             stopped = f"{name}: no cluster found. {record.detail}"
-    if lines:
-        say("\n".join(lines))
     if joblist:
         with Path(joblist).open("a", encoding="utf-8") as file:
             file.writelines(f"{job_id}\n" for job_id in sent.values())
+    if lines:
+        say("\n".join(lines))
     if unsent := [f"{sweep.first} ({sweep.job.name})" for sweep in description.sweeps if sweep.first not in sent]:
         tell(f"ngsub: {stopped}\nSent {len(sent)} of {len(description.sweeps)} jobs. Not sent: {', '.join(unsent)}.")
     return not unsent
@@ -173,5 +176,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except JobferryError as error:
         tell(f"ngsub: {error}")
         sys.exit(error.exit_status)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            tell(f"ngsub: {error}")
+        # What is left in the buffer would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
