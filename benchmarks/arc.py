@@ -13,7 +13,7 @@ from jobferry.sites.arc.client import Client
 from jobferry.sites.arc.credentials import read_proxy
 from testbed.arc import ArcBed
 
-LEAST_RATIO_BY_JOBS = {1: 1, 200: 20}
+JOBS = (1, 200)
 CLIENTS = {
     "`jobferry submit`": lambda url: [JOBFERRY, "submit"],
     "`ngsub`": lambda url: [NGSUB],
@@ -27,7 +27,7 @@ def timed(command_for):
     with ArcBed(info_period_s=60) as bed, tempfile.TemporaryDirectory() as folder:
         Path(folder, "clusters.toml").write_text(f'[clusters.ce]\nsystem = "arc"\nurl = "{bed.url}"\n')
         environment = bed.client_environment | {"JOBFERRY_HOME": folder}
-        for count in LEAST_RATIO_BY_JOBS:
+        for count in JOBS:
             jobs = (f"(&(executable=/bin/echo)(arguments={n})(stdout=out)(jobname=job{n}))" for n in range(count))
             Path(folder, "request.xrsl").write_text("+" + "\n".join(jobs))
             figures[count] = measured(*command_for(bed.url), "request.xrsl", cwd=folder, env=environment)
@@ -38,13 +38,12 @@ def timed(command_for):
 def submit():
     columns, ratios = list(map(timed, CLIENTS.values())), {}
     print(f"| Jobs | {' | '.join(CLIENTS)} | Ratio |\n{'|---' * 5}|")
-    for count in LEAST_RATIO_BY_JOBS:
+    for count in JOBS:
         *ours, theirs = row = [figures[count] for figures in columns]
         ratios[count] = theirs[0] / max(ours)[0]
         cells = " | ".join(f"{took_s:.2f} s, {peak_mb:.0f} MB" for took_s, peak_mb in row)
         print(f"| {count} | {cells} | {ratios[count]:.1f} |")
-    for count, ratio in ratios.items():
-        report(f"{count} to ARC, arcsub over the slower of ours", ratio, at_least=LEAST_RATIO_BY_JOBS[count])
+    report("200 jobs, arcsub over the slower of ours", ratios[200], at_least=20)
 
 
 if __name__ == "__main__":

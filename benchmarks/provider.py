@@ -112,8 +112,8 @@ def real_slurm():
                 list(pool.map(lambda size: cluster.run("sbatch", "--hold", *size, "--wrap", "true"), sizes))
             queued, rows[jobs] = jobs, compare("slurm", jobs, "/usr/bin", cluster.environment, jobs, jobs)
     for jobs, (ours, arc) in rows.items():
-        report(f"Slurm, {jobs:,} jobs: ratio", arc.cpu_s / ours.cpu_s, at_least=LEAST_RATIO_ON_SLURM[jobs])
-        report(f"Slurm, {jobs:,} jobs: memory over CEinfo.pl's", ours.peak_mb / arc.peak_mb, at_most=1)
+        report(f"Slurm at {jobs:,}, ratio", arc.cpu_s / ours.cpu_s, at_least=LEAST_RATIO_ON_SLURM[jobs])
+        report(f"Slurm at {jobs:,}, memory over CEinfo.pl's", ours.peak_mb / arc.peak_mb, at_most=1)
 
 
 def real_condor():
