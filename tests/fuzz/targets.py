@@ -25,7 +25,7 @@ from jobferry.dispatch.outputs import parse_listings
 from jobferry.dispatch.pictures import read_picture
 from jobferry.grid.identity import Identity
 from jobferry.grid.indexes import read_giislist
-from jobferry.grid.records import cluster_in_arc_info, clusters_in_ldif
+from jobferry.grid.sources import cluster_in_arc_info, clusters_in_ldif
 from jobferry.model import software, units
 from jobferry.model.search import Search
 from jobferry.provider.formats import FORMATS

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jobferry.grid.identity import Identity
-from jobferry.grid.records import clusters_in_ldif
+from jobferry.grid.sources import clusters_in_ldif
 
 ARC = Path(__file__).parents[1] / "recordings" / "arc-6.17"
 SUBJECT = "/O=Grid/CN=User One"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jobferry.grid.identity import Identity
-from jobferry.grid.records import cluster_in_arc_info, clusters_in_ldif
+from jobferry.grid.sources import cluster_in_arc_info, clusters_in_ldif
 from jobferry.model.cluster import Limits, Quota
 from tests.grid.samples import (
     ARC,

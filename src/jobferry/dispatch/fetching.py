@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from jobferry.dispatch.delivery import Choice, Delivery
 from jobferry.dispatch.destination import Destination, drop_abandoned_parts
-from jobferry.dispatch.index import write_index
 from jobferry.dispatch.snapshots import Snapshots
+from jobferry.dispatch.sweep_index import write_index
 from jobferry.dispatch.ways import way_to
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.files import load_fetched, save_fetched

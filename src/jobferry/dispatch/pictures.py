@@ -46,7 +46,7 @@ def _check_numbers(value: object, name: str = "") -> None:
 def _from_ldif(workspace: Workspace, text: str, source: str, search: Search) -> list[Cluster]:
     """Nothing is sent to these, so it does not matter how they could be reached."""
     from jobferry.dispatch.discovering import configured_name, identity_of, through_arc
-    from jobferry.grid.records import clusters_in_ldif
+    from jobferry.grid.sources import clusters_in_ldif
 
     if not (listed := clusters_in_ldif(text, source, identity_of(workspace, search), workspace.tell)):
         raise InputError("holds no cluster in the NorduGrid, GLUE 1.3 or GLUE 2 schema", source)

@@ -12,7 +12,7 @@ from jobferry.grid.listing import UNKNOWN_SYSTEM, Listing, Schema, distinct
 from jobferry.grid.merging import merged, named_apart
 from jobferry.grid.names import Wanted
 from jobferry.grid.record import Record, Tell, read_each
-from jobferry.grid.records import listings_in
+from jobferry.grid.sources import listings_in
 from jobferry.model.cluster import Cluster
 from jobferry.model.errors import ClusterError, InputError, JobferryError
 from jobferry.model.units import MINUTE, counted

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import structs
 
 from jobferry.grid.identity import Identity
-from jobferry.grid.records import cluster_in_arc_info
+from jobferry.grid.sources import cluster_in_arc_info
 from jobferry.model.errors import ClusterError
 from jobferry.model.search import GRID_URL_SCHEMES
 from jobferry.sites.arc.client import Client
