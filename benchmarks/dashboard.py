@@ -1,6 +1,6 @@
-"""The dashboard with a million jobs, while another process keeps writing to the journal.
+"""The dashboard at several sizes, and with a million jobs while another process keeps writing to the journal.
 
-Run it from the checkout: python -m benchmarks.dashboard
+Run it from the checkout: python -m benchmarks.dashboard [sizes] [million]
 It needs Slurm and sshd. The jobs are really submitted, to a full cluster; the ends of the first 700,000 are then
 written straight into the journal, with start times spread over a day.
 """
@@ -12,7 +12,7 @@ import statistics
 import subprocess
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import urllib3
@@ -55,7 +55,21 @@ def cpu_s(server):
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(server, journal, began):
+@contextmanager
+def serving(options):
+    """The process, and a function that gives the seconds that a page took, and its text."""
+    with subprocess.Popen([JOBFERRY, "dashboard", "--json"], stdout=subprocess.PIPE, **options) as server:
+        try:
+            yield server, getter(server)
+        finally:
+            server.terminate()
+
+
+def peak_mb(server):
+    return int(Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def getter(server):
     address, token = json.loads(server.stdout.readline())["url"].split("/#token=")
 
     def get(path):
@@ -64,6 +78,10 @@ def measure(server, journal, began):
         assert response.status == 200, response.data
         return time.perf_counter() - asked, response.data.decode()
 
+    return get
+
+
+def measure(server, get, journal, began):
     get("/")
     report("from the start to the first page, s", time.perf_counter() - began, at_most=2)
     while "693,000 succeeded" not in get("/")[1]:
@@ -90,14 +108,26 @@ def million():
         with closing(sqlite3.connect(journal)) as connection:
             connection.executescript(A_DAY_LATER)
         began = time.perf_counter()
-        with subprocess.Popen([JOBFERRY, "dashboard", "--json"], stdout=subprocess.PIPE, **options) as server:
-            try:
-                measure(server, journal, began)
-                peak_kb = Path(f"/proc/{server.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-                report("peak memory, MB", int(peak_kb) / 1024, at_most=1024)
-            finally:
-                server.terminate()
+        with serving(options) as (server, get):
+            measure(server, get, journal, began)
+            report("peak memory, MB", peak_mb(server), at_most=1024)
+
+
+def sizes():
+    """The jobs are all waiting."""
+    with slurm(occupied=True) as bed:
+        for jobs in (1, 1000, 100_000):
+            with fresh(bed, "-F", bed.ssh_config) as options:
+                seconds(JOBFERRY, "submit", "--each", f"n=1..{jobs}", "--", "echo", "{n}", **options)
+                began = time.perf_counter()
+                with serving(options) as (server, get):
+                    while f"{jobs:,} queued" not in get("/")[1]:
+                        time.sleep(0.02)
+                    report(f"{jobs:,} jobs, from the start to all counted, s", time.perf_counter() - began, at_most=2)
+                    pages = (statistics.median(get(path)[0] for _ in range(ROUNDS)) for path in ("/", "/1", "/1.1"))
+                    slowest_ms = max(pages) * 1000
+                    report(f"{jobs:,} jobs, the slowest page, ms ({peak_mb(server):.0f} MB)", slowest_ms, at_most=300)
 
 
 if __name__ == "__main__":
-    run_parts(million)
+    run_parts(sizes, million)

@@ -1,7 +1,7 @@
 """Each command and the Python API at several sizes, and beside a journal that holds a million jobs already.
 
 Run it from the checkout: python -m benchmarks.interfaces [sizes] [crowded] [own_inputs]
-It needs Slurm, sshd and GNU time. The jobs are real: `sizes` runs 111,001 of them.
+It needs Slurm, sshd and GNU time. The jobs are real: `sizes` runs 112,001 of them.
 """
 
 import sys
@@ -9,13 +9,18 @@ from pathlib import Path
 
 from benchmarks.sweeps import fresh, slurm
 from benchmarks.timing import JOBFERRY, measured, report, run_parts, seconds
-from benchmarks.transfers import small_files
+from benchmarks.transfers import reached, small_files
 
 SIZES = (1, 1000, 10_000, 100_000)
 API = """
 import sys, jobferry
 jobs = jobferry.submit(jobferry.job(["echo", "{n}"], each={"n": range(int(sys.argv[1]))}, time="1m"))
 assert jobs.cancel() and sum(job.state == "cancelled" for job in jobs) == len(jobs)
+"""
+API_RESULTS = """
+import sys, jobferry
+results = jobferry.reopen(sys.argv[1]).results(to="from-python")
+assert all(result.stdout == result.parameters["n"] + "\\n" for result in results)
 """
 
 
@@ -37,10 +42,13 @@ def life_of_a_sweep(bed, jobs, options, submission=1):
     cluster.run("scancel", "--name", "wrap")
     for name in ("wait", "status --json", "fetch"):
         step(name, submission)
+    figures["API: results"] = measured(sys.executable, "-c", API_RESULTS, submission, **options)
     step("logs", f"{submission}.{jobs}")
     assert Path(options["cwd"], f"jobferry-out/{submission}/{jobs}/stdout").read_text() == f"{jobs}\n"
     step("clean", submission)
     step("clusters")
+    step("replicas")
+    step("completion bash")
     return figures
 
 
@@ -57,7 +65,9 @@ def sizes():
         for jobs in SIZES:
             with fresh(bed, "-F", bed.ssh_config) as options:
                 columns[f"{jobs:,} jobs"] = life_of_a_sweep(bed, jobs, options)
-    print_table(columns)
+        with reached(bed, round_trip_ms=50) as (how, _), fresh(bed, *how) as options:
+            far = life_of_a_sweep(bed, 1000, options)
+    print_table(columns | {"1,000, 50 ms away": far})
     *_, smaller, larger = columns.values()
     for step in larger:
         report(f"{step}, ten times the jobs", larger[step][0] / smaller[step][0], at_most=12)
