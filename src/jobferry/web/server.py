@@ -29,6 +29,8 @@ class Dashboard:
             workspace.configured  # noqa: B018  # Faulty settings are refused at once, as by any command.
         try:
             self._listener = socket.create_server((_HOST, port))
+            # asyncio does not set this on such a socket, and each page would wait 40 ms for an acknowledgement.
+            self._listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:
             reason = os.strerror(error.errno or 0)
             raise JobferryError(
