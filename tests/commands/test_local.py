@@ -192,3 +192,15 @@ def test_a_catalogue_entry_is_linked_and_survives_clean(user):
     assert (data / "part").exists()
     user("replicas", "remove", "images")
     assert user.json("replicas") == []
+
+
+def test_the_logs_of_many_jobs_come_together_and_a_cleaned_one_is_not_taken_for_empty(user):
+    user("run", "--each", "n=1,2,3,30000", "--", "sh", "-c", "seq {n}; echo e{n} >&2")
+    user("clean", "1.2")
+    texts = [(job["stdout"], job["stderr"]) for job in user.json("logs", 1)]
+    long = "".join(f"{number}\n" for number in range(1, 30001))
+    assert texts == [("1\n", "e1\n"), (None, None), ("1\n2\n3\n", "e3\n"), (long, "e30000\n")]
+    shown = user("logs", "-v", "--stdout", "1.1", "1.2", "1.3")
+    assert [line for line in shown.stdout.splitlines() if "==>" not in line] == ["1", "1", "2", "3"]
+    assert "1.2 was cleaned" in shown.stderr
+    assert "jf_read" not in shown.stderr

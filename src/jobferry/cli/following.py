@@ -81,27 +81,19 @@ def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, data_forma
 @format_options
 def logs(ids: tuple[str, ...], stream: str | None, follow: bool, data_format: str | None) -> None:
     """Show what jobs have written so far: output on stdout, errors on stderr."""
-    from jobferry.cli.watching import pass_on, watch
-    from jobferry.dispatch.logs import STREAMS, LogReader, require_logs
+    from jobferry.cli.watching import show_logs, watch
+    from jobferry.dispatch.logs import STREAMS, require_logs
     from jobferry.model.errors import InputError
 
     jobs, streams = open_client().select(*ids).refresh(), (stream,) if stream else STREAMS
-    workspace = jobs.workspace
-    reader = LogReader(workspace, streams)
-    require_logs(workspace, next(jobs.records()))
-    if follow:
-        if len(jobs) > 1 or data_format:
-            raise InputError("--follow takes one job, such as 7.42, and prints only text")
-        watch(jobs, None, streams)
-    elif data_format:
-        writer(data_format).print_list({"id": record.id, **reader.texts(record)} for record in jobs.records())
+    if all(record.cleaned for record in jobs.records()):
+        require_logs(jobs.workspace, next(jobs.records()))
+    if not follow:
+        show_logs(jobs, streams, data_format)
+    elif len(jobs) > 1 or data_format:
+        raise InputError("--follow takes one job, such as 7.42, and prints only text")
     else:
-        for record in jobs.records():
-            if not record.has_output:
-                tell(f"{record.id} has not started: it is {record.state}. {record.detail}".strip())
-            elif len(jobs) > 1:
-                say(f"==> {record.id} {workspace.name_of(record)} <==")
-            pass_on(reader, record, alone=bool(stream))
+        watch(jobs, None, streams)
 
 
 def _report(jobs: "Jobs", summary: str, data_format: str | None) -> None:

@@ -11,7 +11,7 @@ from jobferry.api.jobs import Jobs
 from jobferry.cli import reports
 from jobferry.cli.formats import writer
 from jobferry.cli.output import say, tell
-from jobferry.dispatch.logs import LogReader
+from jobferry.dispatch.logs import Chunks, LogReader, read_many
 from jobferry.journal.jobs import JobRecord
 from jobferry.model.errors import ClusterError
 from jobferry.model.states import FINAL_STATES, State, tally
@@ -37,8 +37,8 @@ class TimeLeft:
         return f"{tally(counts)}; about {format_duration(left_s if left_s < 120 else left_s // 60 * 60)} left"
 
 
-def pass_on(reader: LogReader, record: JobRecord, alone: bool = False) -> None:
-    for stream, chunk in reader.news(record):
+def pass_on(chunks: Chunks, alone: bool) -> None:
+    for stream, chunk in chunks:
         click.echo(chunk, nl=False, err=stream == "stderr" and not alone)
 
 
@@ -65,13 +65,36 @@ def watch(jobs: Jobs, timeout_s: int | None, streams: tuple[str, ...] = (), keep
             if streams and (record := next(jobs.records())).has_output:
                 workspace.progress("")
                 try:
-                    pass_on(reader, record, alone=len(streams) == 1)
+                    pass_on(reader.news(record), alone=len(streams) == 1)
                 except ClusterError as error:
                     workspace.tell(f"The output of {record.id} cannot be read now: {error}")
             elif not counts.keys() <= FINAL_STATES:
                 workspace.progress(time_left.line(counts, time.monotonic()))
     if timeout_s is not None and time.monotonic() - began >= timeout_s and counts.keys() - FINAL_STATES - {State.HELD}:
         tell("The time is up; the jobs go on.")
+
+
+def show_logs(jobs: Jobs, streams: tuple[str, ...], data_format: str | None) -> None:
+    logs = read_many(jobs.workspace, jobs.records(), streams)
+    if data_format:
+        writer(data_format).print_list(_as_texts(record, list(chunks), streams) for record, chunks in logs)
+        return
+    for record, chunks in logs:
+        if record.cleaned:
+            tell(f"The output of {record.id} was cleaned from the cluster.")
+        elif not record.has_output:
+            tell(f"{record.id} has not started: it is {record.state}. {record.detail}".strip())
+        elif len(jobs) > 1:
+            say(f"==> {record.id} {jobs.workspace.name_of(record)} <==")
+        pass_on(chunks, alone=len(streams) == 1)
+
+
+def _as_texts(record: JobRecord, chunks: list[tuple[str, bytes]], streams: tuple[str, ...]) -> dict[str, str | None]:
+    texts: dict[str, str | None] = {"id": record.id}
+    for wanted in streams:
+        content = b"".join(chunk for stream, chunk in chunks if stream == wanted)
+        texts[wanted] = None if record.cleaned else content.decode(errors="replace")
+    return texts
 
 
 def keep_showing(jobs: Jobs, show: Callable[[], None], redraw: bool) -> None:

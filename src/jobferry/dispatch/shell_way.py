@@ -62,9 +62,11 @@ class ShellWay:
                 if chunk:
                     yield stream, chunk
 
-    def read_tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
-        tail, folder = f'[ ! -f "$1" ] || tail -c {most_bytes:d} "$1"', f"{parcel.folder}/jobs/{record.number}"
-        results = self._site.shell.run_all([["sh", "-c", tail, "sh", f"{folder}/{stream}"] for stream in streams])
+    def read_tails(
+        self, jobs: Sequence[tuple[JobRecord, Parcel]], streams: Sequence[str], most_bytes: int
+    ) -> list[bytes]:
+        files = (f"{parcel.folder}/jobs/{record.number}/{stream}" for record, parcel in jobs for stream in streams)
+        results = self._site.shell.run_all([["jf_read_end", file, str(most_bytes)] for file in files], patient=True)
         return [os.fsencode(result.output()) for result in results]
 
     def remains(self, parcel: Parcel, job: int | None) -> list[str]:

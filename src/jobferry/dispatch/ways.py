@@ -56,8 +56,10 @@ class Way(Protocol):
     def read_logs(self, record: JobRecord, parcel: Parcel, offsets: dict[str, int]) -> Iterator[tuple[str, bytes]]:
         """Pairs of a stream's name and its next bytes, for the streams in `offsets`, from there on."""
 
-    def read_tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
-        """The end of each stream."""
+    def read_tails(
+        self, jobs: Sequence[tuple[JobRecord, Parcel]], streams: Sequence[str], most_bytes: int
+    ) -> list[bytes]:
+        """The end of each stream of the first job, then of the second, and so on."""
 
     def remains(self, parcel: Parcel, job: int | None) -> list[str]:
         """What one job, or with None the whole submission, left there: names for `remove`."""

@@ -45,7 +45,12 @@ class ArcWay:
             for chunk in read_stream(self._service, parcel.batch_id or "", job, stream, offset):
                 yield stream, chunk
 
-    def read_tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
+    def read_tails(
+        self, jobs: Sequence[tuple[JobRecord, Parcel]], streams: Sequence[str], most_bytes: int
+    ) -> list[bytes]:
+        return [end for record, parcel in jobs for end in self._tails(record, parcel, streams, most_bytes)]
+
+    def _tails(self, record: JobRecord, parcel: Parcel, streams: Sequence[str], most_bytes: int) -> list[bytes]:
         """A service does not tell a file's size, so each is read from the top."""
         ends, offsets = dict.fromkeys(streams, b""), dict.fromkeys(streams, 0)
         for stream, chunk in self.read_logs(record, parcel, offsets):

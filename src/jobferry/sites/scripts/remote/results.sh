@@ -9,6 +9,11 @@ jf_tails() {
     done
 }
 
+# FILE MOST_BYTES
+jf_read_end() {
+    [ ! -f "$1" ] || [ ! -s "$1" ] || tail -c "$2" "$1"
+}
+
 # FILE FIRST_BYTE MOST_BYTES
 jf_read() {
     [ ! -f "$1" ] || tail -c "+$2" "$1" | head -c "$3"
