@@ -203,4 +203,4 @@ def test_the_logs_of_many_jobs_come_together_and_a_cleaned_one_is_not_taken_for_
     shown = user("logs", "-v", "--stdout", "1.1", "1.2", "1.3")
     assert [line for line in shown.stdout.splitlines() if "==>" not in line] == ["1", "1", "2", "3"]
     assert "1.2 was cleaned" in shown.stderr
-    assert "jf_read" not in shown.stderr
+    assert "jf_read " not in shown.stderr

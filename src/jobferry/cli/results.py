@@ -26,7 +26,7 @@ to_option = click.option(
 )
 
 
-class Tally:
+class Totals:
     """Of the arrivals that pass through it."""
 
     def __init__(self) -> None:
@@ -35,11 +35,9 @@ class Tally:
         self.problems: dict[str, tuple[str, int]] = {}  # The first job with each, and how many.
 
     def add(self, arrival: "Arrival") -> "Arrival":
-        self.files, self.bytes, self.last_folder = (
-            self.files + arrival.files,
-            self.bytes + arrival.bytes,
-            arrival.folder,
-        )
+        self.files += arrival.files
+        self.bytes += arrival.bytes
+        self.last_folder = arrival.folder
         if arrival.problem:
             first, count = self.problems.get(arrival.problem, (arrival.id, 0))
             self.problems[arrival.problem] = first, count + 1
@@ -68,12 +66,12 @@ class Tally:
 
 def fetch_and_report(jobs: "Jobs", to: Path, quiet: bool) -> bool:
     """For `run`, whose stdout is the job's. With `quiet`, only results beyond the two streams are mentioned."""
-    tally = Tally()
+    totals = Totals()
     for arrival in jobs.arrivals(to):
-        tally.add(arrival)
-    if not quiet or tally.files > 2:
-        tell(tally.summary(jobs, to))
-    return tally.tell_problems()
+        totals.add(arrival)
+    if not quiet or totals.files > 2:
+        tell(totals.summary(jobs, to))
+    return totals.tell_problems()
 
 
 @click.command()
@@ -90,16 +88,16 @@ def fetch(ids: tuple[str, ...], to: Path, only: tuple[str, ...], everything: boo
     from jobferry.model.states import count_unfinished
     from jobferry.model.units import counted
 
-    jobs, tally = open_client().select(*ids), Tally()
-    arrivals = map(tally.add, jobs.arrivals(to, only, everything))
+    jobs, totals = open_client().select(*ids), Totals()
+    arrivals = map(totals.add, jobs.arrivals(to, only, everything))
     if data_format:
         writer(data_format).print_list(arrivals)
     else:
         deque(arrivals, maxlen=0)
-        say("No new file matches --only." if only and not tally.files else tally.summary(jobs, to))
+        say("No new file matches --only." if only and not totals.files else totals.summary(jobs, to))
     if unfinished := count_unfinished(jobs.counts()):
         tell(f"Left out {counted(unfinished, 'unfinished job')}; `jobferry logs` shows output so far.")
-    sys.exit(not tally.tell_problems())
+    sys.exit(not totals.tell_problems())
 
 
 @click.command()

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from jobferry.batch.base import EVERY_MEMBER, Handle, Refusal
 from jobferry.dispatch.errands import Errand
-from jobferry.dispatch.evidence import STATUS, Watched
+from jobferry.dispatch.evidence import Watched
+from jobferry.dispatch.inquiry import STATUS
 from jobferry.dispatch.judging import give_back
 from jobferry.dispatch.recording import record_sighting
 from jobferry.dispatch.ways import Inquiring, way_to

@@ -4,7 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from jobferry.dispatch.evidence import STATUS, Inquiry, Watched
+from jobferry.dispatch.evidence import Watched
+from jobferry.dispatch.inquiry import STATUS, Inquiry
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.jobs import JobRecord
