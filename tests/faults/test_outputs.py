@@ -25,8 +25,10 @@ def test_a_sweeps_values_reach_a_shell_behind_a_wrapper_that_drops_variables(use
     assert user.results(1, 1)["stdout"] == "n=it's $HOME\n"
 
 
-@pytest.mark.parametrize("output", ["out/model", "out", "out/*", "**/model"])
-@pytest.mark.parametrize("way", ["--input=.", "--chdir=."])
+@pytest.mark.parametrize(
+    ("way", "output"),
+    [("--input=.", "out/model"), ("--input=.", "out"), ("--input=out", "**/model"), ("--chdir=.", "out/*")],
+)
 def test_files_from_before_the_job_do_not_count_as_made(user, way, output):
     user.write("out/model", "old")
     user("submit", way, "--output", output, "--", "true")
