@@ -17,7 +17,13 @@ _LONGEST_COMMAND_S = 400
 
 # Each command is forked from a process that has done the imports, which would take half of the campaign's time.
 _FORKS = multiprocessing.get_context("forkserver")
-_LATE_IMPORTS = ("dispatch.steering", "dispatch.fetching", "cli.watching", "batch.slurm.control", "batch.slurm.survey")
+_LATE_IMPORTS = (
+    "dispatch.following.steering",
+    "dispatch.results.fetching",
+    "cli.watching",
+    "batch.slurm.control",
+    "batch.slurm.survey",
+)
 _FORKS.set_forkserver_preload([halting.__name__, *(f"jobferry.{name}" for name in _LATE_IMPORTS)])
 _REAPING = threading.Lock()  # Starting a process asks after all the others, which is not safe from two threads.
 

@@ -13,7 +13,7 @@ from campaign.halting import START, Halt
 from campaign.oracle import Execution
 from campaign.rounds import Round, is_ours
 from campaign.stage import CLUSTERS, HERE
-from jobferry.dispatch.moving import SETTLING_S
+from jobferry.dispatch.following.moving import SETTLING_S
 from testbed.daemons import descendants, until
 
 _SMALL_BLOB_BYTES, _BATCHED_BLOB_BYTES, _RESUMABLE_BLOB_BYTES = 300_000, 2 * 2**20, 9 * 2**20

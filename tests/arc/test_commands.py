@@ -6,7 +6,7 @@ import pytest
 
 from jobferry.describe.read import describe
 from jobferry.dispatch.arc.sending import ArcCarrier
-from jobferry.dispatch.submitting import submit
+from jobferry.dispatch.sending.submitting import submit
 from jobferry.dispatch.workspace import Workspace
 from jobferry.sites.arc.client import Client
 from jobferry.sites.arc.connection import UnansweredError
@@ -109,7 +109,9 @@ def test_a_broken_hand_over_runs_the_job_once(configured, arc_ce, monkeypatch, f
         monkeypatch.setattr(Client, "_submit", unanswered)
         submit(Workspace(), description)
     else:
-        monkeypatch.setattr("jobferry.dispatch.handover.side_by_side", lambda items, ask: [ask(item) for item in items])
+        monkeypatch.setattr(
+            "jobferry.dispatch.sending.handover.side_by_side", lambda items, ask: [ask(item) for item in items]
+        )
         monkeypatch.setattr(ArcCarrier, "submit", die)
         with pytest.raises(SystemExit):
             submit(Workspace(), description)

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from jobferry.dispatch.freezing import freeze, open_frozen
+from jobferry.dispatch.inputs.freezing import freeze, open_frozen
 from jobferry.journal.contents import Contents
 from jobferry.model.job import Input, Job
 

@@ -9,9 +9,9 @@ import tarfile
 
 import pytest
 
-from jobferry.dispatch.archive import Archive, header
-from jobferry.dispatch.destination import Destination, drop_abandoned_parts
-from jobferry.dispatch.unpacking import LARGEST_HELD_BYTES, members
+from jobferry.dispatch.inputs.archive import Archive, header
+from jobferry.dispatch.results.destination import Destination, drop_abandoned_parts
+from jobferry.dispatch.results.unpacking import LARGEST_HELD_BYTES, members
 from jobferry.model.errors import ClusterError
 from jobferry.sites.shell import Shell
 from jobferry.sites.site import script

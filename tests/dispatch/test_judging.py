@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from jobferry.batch.base import Ending, Observation, Phase
-from jobferry.dispatch.judging import Evidence, Inquest, judge, should_revoke
+from jobferry.dispatch.following.judging import Evidence, Inquest, judge, should_revoke
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel, Stage
 from jobferry.model.job import Job

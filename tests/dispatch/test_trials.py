@@ -3,8 +3,8 @@
 import pytest
 
 from jobferry.describe.ngsub import describe_request
-from jobferry.dispatch.groups import Group, as_new, place_group
-from jobferry.dispatch.trials import Trials
+from jobferry.dispatch.placing.groups import Group, as_new, place_group
+from jobferry.dispatch.sending.trials import Trials
 from tests.broker.pictures import broker, cluster
 
 

@@ -21,8 +21,9 @@ from jobferry.api.work import joined
 from jobferry.batch import table
 from jobferry.broker import packing
 from jobferry.broker.moving import Stay
-from jobferry.dispatch import errands, moving, shipment, steering, submitting, waiting
-from jobferry.dispatch.health import Health
+from jobferry.dispatch.following import errands, moving, steering, waiting
+from jobferry.dispatch.following.health import Health
+from jobferry.dispatch.sending import shipment, submitting
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import jobs, parcels
 from jobferry.model.states import FINAL_STATES

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from jobferry.dispatch import errands
+from jobferry.dispatch.following import errands
 from jobferry.model.errors import ClusterError
 from testbed.daemons import until
 from tests.user import is_alive

@@ -21,8 +21,8 @@ from jobferry.broker.placing import Broker
 from jobferry.broker.policies import POLICIES
 from jobferry.cli.descriptions import print_sweep
 from jobferry.describe.read import describe
-from jobferry.dispatch.outputs import parse_listings
-from jobferry.dispatch.pictures import read_picture
+from jobferry.dispatch.placing.pictures import read_picture
+from jobferry.dispatch.results.outputs import parse_listings
 from jobferry.grid.identity import Identity
 from jobferry.grid.indexes import read_giislist
 from jobferry.grid.sources import cluster_in_arc_info, clusters_in_ldif
@@ -240,7 +240,7 @@ def directory(text, folder):
 
 def picture(text, folder):
     workspace = mock.Mock(configured={})
-    with mock.patch("jobferry.dispatch.discovering.identity_of", return_value=SOMEONE):
+    with mock.patch("jobferry.dispatch.placing.discovering.identity_of", return_value=SOMEONE):
         place_on(read_picture(workspace, saved(text, folder / "picture.json"), Search()))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from jobferry.describe.read import describe
-from jobferry.dispatch.pictures import read_picture
+from jobferry.dispatch.placing.pictures import read_picture
 from jobferry.grid.indexes import read_giislist
 from jobferry.model.errors import InputError
 from jobferry.model.search import Search

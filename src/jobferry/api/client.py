@@ -33,7 +33,7 @@ class Client:
 
     def _description(self, work: "Work | Iterable[Work]", policy: "str | Policy | None") -> "Description":
         from jobferry.api.work import joined
-        from jobferry.dispatch.own_policies import register
+        from jobferry.dispatch.placing.own_policies import register
 
         description = joined(work)
         name = policy if policy is None or isinstance(policy, str) else register(policy)
@@ -48,8 +48,8 @@ class Client:
     ) -> "Plan":
         """Where each job would go. `picture` is a saved one, in place of the clusters. Nothing is sent."""
         from jobferry.api.plans import Plan
-        from jobferry.dispatch import submitting
-        from jobferry.dispatch.pictures import read_picture
+        from jobferry.dispatch.placing.pictures import read_picture
+        from jobferry.dispatch.sending import submitting
 
         description = self._description(work, policy)
         with self.connection.working() as workspace:
@@ -58,7 +58,7 @@ class Client:
 
     def submit(self, work: "Work | Iterable[Work]", policy: "str | Policy | None" = None) -> Submission:
         """Places the jobs and sends them. InputError and NoPlaceError mean that nothing was sent."""
-        from jobferry.dispatch import submitting
+        from jobferry.dispatch.sending import submitting
 
         with self.connection.working() as workspace:
             submitted = submitting.submit(workspace, self._description(work, policy))
@@ -68,7 +68,7 @@ class Client:
         """A submission such as 7, or one job such as "7.42". If a function placed it, give that again."""
         [selection] = self.select(id).selections
         if policy:
-            from jobferry.dispatch.own_policies import register_again
+            from jobferry.dispatch.placing.own_policies import register_again
 
             register_again(selection.submission.policy, policy)
         return Submission(self.connection, selection)
@@ -92,7 +92,7 @@ class Client:
 
     def clusters(self, giis: Iterable[str] = ()) -> "list[Cluster]":
         """The configured clusters, or those that an index lists, with their queues, nodes and jobs."""
-        from jobferry.dispatch.planning import list_clusters
+        from jobferry.dispatch.placing.planning import list_clusters
 
         with self.connection.working() as workspace:
             return list_clusters(workspace, [giis] if isinstance(giis, str) else list(giis))
@@ -104,14 +104,14 @@ class Client:
 
     def add_replicas(self, name: str, place: str, *more: str, size_bytes: int | None = None) -> "Entry":
         """Says where the data lies: CLUSTER:PATH or a URL. Jobs then take it as rc:NAME. By default it is measured."""
-        from jobferry.dispatch.catalogue import add_replicas
+        from jobferry.dispatch.inputs.catalogue import add_replicas
 
         with self.connection.working() as workspace:
             return add_replicas(workspace, name, [place, *more], size_bytes)
 
     def remove_replicas(self, name: str, *places: str) -> None:
         """Forgets some replicas or, with no places, the entry. The data stays."""
-        from jobferry.dispatch.catalogue import remove_replicas
+        from jobferry.dispatch.inputs.catalogue import remove_replicas
 
         with self.connection.working() as workspace:
             remove_replicas(workspace, name, places)

@@ -22,7 +22,7 @@ from jobferry.model.states import FINAL_STATES, State, count_unfinished, tally
 
 if TYPE_CHECKING:
     from jobferry.api.work import PathLike
-    from jobferry.dispatch.fetching import Arrival
+    from jobferry.dispatch.results.fetching import Arrival
 
 Timeout = float | timedelta | None
 
@@ -79,7 +79,7 @@ class Jobs:
         """Asks the clusters for news, and sends nothing. Once one has answered, `patience` limits the wait."""
         with self.connection.working() as workspace:
             if live := submissions_to_poll(workspace.journal) & {each.submission.id for each in self.selections}:
-                from jobferry.dispatch.polling import poll
+                from jobferry.dispatch.following.polling import poll
 
                 self._silent = poll(workspace, live, _seconds(patience))
         return self
@@ -89,7 +89,7 @@ class Jobs:
 
         With `send` it meanwhile sends held jobs and retries, and moves waiting jobs. It is safe to interrupt.
         """
-        from jobferry.dispatch import steering, waiting
+        from jobferry.dispatch.following import steering, waiting
 
         with self.connection.working() as workspace:
             if keep_going:
@@ -118,7 +118,7 @@ class Jobs:
 
         A job that you retry meanwhile is given again when it ends.
         """
-        from jobferry.dispatch.fetching import fetch, write_indexes
+        from jobferry.dispatch.results.fetching import fetch, write_indexes
 
         given: dict[Selection, set[tuple[int, int]]] = {selection: set() for selection in self.selections}
         with self.connection.working() as workspace:
@@ -153,7 +153,7 @@ class Jobs:
 
     def arrivals(self, to: "PathLike", only: Iterable[str] = (), everything: bool = False) -> Iterator["Arrival"]:
         """As `fetch`, but a job at a time and with less about each, for millions."""
-        from jobferry.dispatch.fetching import fetch
+        from jobferry.dispatch.results.fetching import fetch
 
         patterns = [only] if isinstance(only, str) else list(only)
         with self.refresh().connection.working() as workspace:
@@ -161,7 +161,7 @@ class Jobs:
 
     def cancel(self) -> bool:
         """True if every stop is confirmed. If not, any later look sees to the rest."""
-        from jobferry.dispatch import steering
+        from jobferry.dispatch.following import steering
 
         with self.connection.working() as workspace:
             return steering.cancel(workspace, self.selections)
@@ -171,7 +171,7 @@ class Jobs:
     ) -> "Jobs":
         """Sends the failed jobs again, perhaps with new limits, and returns them."""
         from jobferry.api.work import plain
-        from jobferry.dispatch import steering
+        from jobferry.dispatch.following import steering
         from jobferry.reading import values
 
         try:
@@ -184,7 +184,7 @@ class Jobs:
 
     def clean(self, force: bool = False) -> None:
         """Removes their folders from the clusters. Unless forced, it refuses to remove the only copy of a result."""
-        from jobferry.dispatch.cleaning import clean
+        from jobferry.dispatch.results.cleaning import clean
 
         with self.refresh().connection.working() as workspace:
             for selection in self.selections:

@@ -7,7 +7,7 @@ from itertools import repeat
 from msgspec import Struct, structs
 
 from jobferry.broker.placing import Placement
-from jobferry.dispatch.submitting import Planned, require_places
+from jobferry.dispatch.sending.submitting import Planned, require_places
 from jobferry.model.units import counted
 
 

@@ -15,7 +15,7 @@ from jobferry.model.errors import JobferryError
 from jobferry.model.states import Cause, State
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.fetching import Arrival
+    from jobferry.dispatch.results.fetching import Arrival
 
 _STATES, _CAUSES = {state.value: state for state in State}, {cause.value: cause for cause in Cause}
 

@@ -14,7 +14,7 @@ from jobferry.model.sweep import Sweep
 from jobferry.model.units import counted, format_duration, format_megabytes
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.submitting import Planned
+    from jobferry.dispatch.sending.submitting import Planned
 
 _VALUES_SHOWN = 8
 

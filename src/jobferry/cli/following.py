@@ -82,7 +82,7 @@ def wait(ids: tuple[str, ...], timeout: int | None, keep_going: bool, data_forma
 def logs(ids: tuple[str, ...], stream: str | None, follow: bool, data_format: str | None) -> None:
     """Show what jobs have written so far: output on stdout, errors on stderr."""
     from jobferry.cli.watching import show_logs, watch
-    from jobferry.dispatch.logs import STREAMS, require_logs
+    from jobferry.dispatch.results.logs import STREAMS, require_logs
     from jobferry.model.errors import InputError
 
     jobs, streams = open_client().select(*ids).refresh(), (stream,) if stream else STREAMS

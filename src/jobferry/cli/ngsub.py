@@ -17,7 +17,7 @@ from jobferry.model.search import DEFAULT_TIMEOUT_S, Search
 
 if TYPE_CHECKING:
     from jobferry.describe.read import Description
-    from jobferry.dispatch.submitting import Submitted
+    from jobferry.dispatch.sending.submitting import Submitted
     from jobferry.dispatch.workspace import Workspace
 
 # Flags, where their values go, and their help. Those that share a place keep their order.
@@ -110,7 +110,7 @@ def _description(options: argparse.Namespace) -> "Description":
 
 
 def _dump(workspace: "Workspace", description: "Description") -> None:
-    from jobferry.dispatch import submitting
+    from jobferry.dispatch.sending import submitting
     from jobferry.sites.arc.xrsl import user_xrsl
 
     planned = submitting.plan(workspace, description)
@@ -148,7 +148,7 @@ def _report(workspace: "Workspace", description: "Description", submitted: "Subm
 
 
 def _run(options: argparse.Namespace) -> bool:
-    from jobferry.dispatch import submitting
+    from jobferry.dispatch.sending import submitting
     from jobferry.dispatch.workspace import Workspace
 
     if (level := _last(options.debug) or "0") not in map(str, range(-3, 4)):

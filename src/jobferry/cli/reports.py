@@ -124,13 +124,13 @@ def tell_what_needs_doing(workspace: Workspace, bunches: Sequence[Bunch]) -> Non
 
 
 def _advice_on_own_policy(workspace: Workspace, submission: int) -> str | None:
-    from jobferry.dispatch import own_policies
+    from jobferry.dispatch.placing import own_policies
 
     [selection] = workspace.select([str(submission)])
     return own_policies.advice(submission) if own_policies.is_own(selection.submission.policy) else None
 
 
 def _is_paused(workspace: Workspace, submission: int) -> bool:
-    from jobferry.dispatch.health import health_of
+    from jobferry.dispatch.following.health import health_of
 
     return health_of(workspace, submission).paused

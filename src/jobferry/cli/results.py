@@ -15,7 +15,7 @@ from jobferry.folders import RESULTS_FOLDER
 
 if TYPE_CHECKING:
     from jobferry.api.jobs import Jobs
-    from jobferry.dispatch.fetching import Arrival
+    from jobferry.dispatch.results.fetching import Arrival
 
 to_option = click.option(
     "--to",

@@ -11,7 +11,7 @@ from jobferry.api.jobs import Jobs
 from jobferry.cli import reports
 from jobferry.cli.formats import writer
 from jobferry.cli.output import say, tell
-from jobferry.dispatch.logs import Chunks, LogReader, read_many
+from jobferry.dispatch.results.logs import Chunks, LogReader, read_many
 from jobferry.journal.jobs import JobRecord
 from jobferry.model.errors import ClusterError
 from jobferry.model.states import FINAL_STATES, State, tally

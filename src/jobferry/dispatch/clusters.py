@@ -11,11 +11,11 @@ from msgspec import Struct, structs
 from jobferry import folders
 from jobferry.batch.table import SYSTEMS
 from jobferry.describe.read import describe
-from jobferry.dispatch.cleaning import clean
-from jobferry.dispatch.fetching import fetch
-from jobferry.dispatch.steering import cancel
-from jobferry.dispatch.submitting import submit
-from jobferry.dispatch.waiting import follow
+from jobferry.dispatch.following.steering import cancel
+from jobferry.dispatch.following.waiting import follow
+from jobferry.dispatch.results.cleaning import clean
+from jobferry.dispatch.results.fetching import fetch
+from jobferry.dispatch.sending.submitting import submit
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.jobs import JobRecord, count_live_on, count_unfetched_on
 from jobferry.model.cluster import Cluster

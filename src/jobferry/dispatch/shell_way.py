@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from jobferry.dispatch.evidence import Watched
-from jobferry.dispatch.inquiry import STATUS, Inquiry
+from jobferry.dispatch.following.evidence import Watched
+from jobferry.dispatch.following.inquiry import STATUS, Inquiry
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal import answers
 from jobferry.journal.jobs import JobRecord
@@ -14,9 +14,9 @@ from jobferry.journal.submissions import Submission
 from jobferry.sites.site import Site, Survey
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.delivery import Choice, Delivery
-    from jobferry.dispatch.planning import Planner
-    from jobferry.dispatch.shipment import Carrier
+    from jobferry.dispatch.placing.planning import Planner
+    from jobferry.dispatch.results.delivery import Choice, Delivery
+    from jobferry.dispatch.sending.shipment import Carrier
 
 _CHUNK_BYTES = 4 * 2**20
 
@@ -33,7 +33,7 @@ class ShellWay:
         return self._workspace.site(self._name)
 
     def _carrier_for(self, survey: Survey) -> "type[Carrier]":
-        from jobferry.dispatch.shipment import Carrier
+        from jobferry.dispatch.sending.shipment import Carrier
 
         return Carrier
 
@@ -47,7 +47,7 @@ class ShellWay:
         return self._INQUIRY(self._site, watched, ask_scheduler, earlier)
 
     def fetch(self, deliveries: "list[Delivery]", choice: "Choice", on_bytes: Callable[[int], None]) -> None:
-        from jobferry.dispatch.transfer import Transfer
+        from jobferry.dispatch.results.transfer import Transfer
 
         Transfer(self._site, choice, self._workspace.tell, on_bytes).run(deliveries)
 

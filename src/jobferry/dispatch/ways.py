@@ -9,11 +9,11 @@ from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.delivery import Choice, Delivery
-    from jobferry.dispatch.evidence import Watched
-    from jobferry.dispatch.groups import Member
-    from jobferry.dispatch.planning import Planner
-    from jobferry.dispatch.shipment import Load
+    from jobferry.dispatch.following.evidence import Watched
+    from jobferry.dispatch.placing.groups import Member
+    from jobferry.dispatch.placing.planning import Planner
+    from jobferry.dispatch.results.delivery import Choice, Delivery
+    from jobferry.dispatch.sending.shipment import Load
     from jobferry.dispatch.workspace import Workspace
     from jobferry.sites.site import Survey
 

@@ -19,7 +19,7 @@ from jobferry.model.errors import ClusterError, InputError, suggestion
 
 if TYPE_CHECKING:
     from jobferry.dispatch.arc.service import Service
-    from jobferry.dispatch.errands import Hurry
+    from jobferry.dispatch.following.errands import Hurry
     from jobferry.model.job import Job
     from jobferry.model.sweep import Sweep
     from jobferry.sites.settings import ClusterSettings

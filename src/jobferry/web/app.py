@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from jobferry.dispatch.own_policies import is_own
+from jobferry.dispatch.placing.own_policies import is_own
 from jobferry.model.errors import InputError
 from jobferry.model.states import Cause, State, count_unfinished
 from jobferry.model.units import format_megabytes

@@ -3,8 +3,8 @@
 import time
 from functools import partial
 
-from jobferry.dispatch.loads import ClusterLoad, measure_load
-from jobferry.dispatch.polling import Poller
+from jobferry.dispatch.following.polling import Poller
+from jobferry.dispatch.placing.loads import ClusterLoad, measure_load
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import submissions_to_poll
 from jobferry.sites.settings import LOCAL

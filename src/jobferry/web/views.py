@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jobferry.describe.sweeps import job_at
-from jobferry.dispatch.logs import read_tails
+from jobferry.dispatch.results.logs import read_tails
 from jobferry.dispatch.workspace import Selection, Workspace
 from jobferry.journal.browsing import find_jobs, load_attempts
 from jobferry.journal.jobs import JobRecord

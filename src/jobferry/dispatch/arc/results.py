@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jobferry.dispatch.arc.service import Service
-from jobferry.dispatch.delivery import Choice, Delivery
-from jobferry.dispatch.outputs import Listing
+from jobferry.dispatch.results.delivery import Choice, Delivery
+from jobferry.dispatch.results.outputs import Listing
 from jobferry.model.job import Job
 from jobferry.model.patterns import within
 from jobferry.sites.arc.client import Client, for_each

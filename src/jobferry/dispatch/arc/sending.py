@@ -15,11 +15,11 @@ from msgspec import Struct
 from jobferry.batch.base import Refusal
 from jobferry.describe.sweeps import job_at
 from jobferry.dispatch.arc.service import Service
-from jobferry.dispatch.freezing import ChangedInputError, open_frozen
-from jobferry.dispatch.groups import Member
-from jobferry.dispatch.polling import handle_of
-from jobferry.dispatch.shipment import Load, label_for, one_by_one
-from jobferry.dispatch.snapshots import File, Snapshot, Snapshots
+from jobferry.dispatch.following.polling import handle_of
+from jobferry.dispatch.inputs.freezing import ChangedInputError, open_frozen
+from jobferry.dispatch.inputs.snapshots import File, Snapshot, Snapshots
+from jobferry.dispatch.placing.groups import Member
+from jobferry.dispatch.sending.shipment import Load, label_for, one_by_one
 from jobferry.folders import state_folder
 from jobferry.journal.contents import Contents
 from jobferry.journal.parcels import Parcel

@@ -6,9 +6,9 @@ import io
 from jobferry.batch.base import Ending, Observation, Phase
 from jobferry.dispatch.arc.sending import launcher_for
 from jobferry.dispatch.arc.service import Service
-from jobferry.dispatch.evidence import Sighting, Watched
-from jobferry.dispatch.judging import Inquest
-from jobferry.dispatch.snapshots import Snapshots
+from jobferry.dispatch.following.evidence import Sighting, Watched
+from jobferry.dispatch.following.judging import Inquest
+from jobferry.dispatch.inputs.snapshots import Snapshots
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.answers import Answer
 from jobferry.journal.jobs import load_ticket

@@ -7,8 +7,8 @@ from jobferry.dispatch.arc.results import fetch_all, read_stream
 from jobferry.dispatch.arc.sending import ArcCarrier
 from jobferry.dispatch.arc.service import Service
 from jobferry.dispatch.arc.watching import ArcInquiry
-from jobferry.dispatch.delivery import Choice, Delivery
-from jobferry.dispatch.evidence import Watched
+from jobferry.dispatch.following.evidence import Watched
+from jobferry.dispatch.results.delivery import Choice, Delivery
 from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
@@ -18,7 +18,7 @@ from jobferry.model.units import format_bytes
 from jobferry.sites.site import Survey
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.planning import Planner
+    from jobferry.dispatch.placing.planning import Planner
 
 _MOST_READ_FOR_A_TAIL = 16 * 2**20
 

@@ -8,11 +8,11 @@ from msgspec import structs
 from jobferry.batch.base import Command
 from jobferry.batch.condor.submit import MEMBERS, SANDBOX_SCRIPT
 from jobferry.describe.sweeps import job_at
-from jobferry.dispatch.archive import Archive
-from jobferry.dispatch.cache import Cache
-from jobferry.dispatch.shipment import Carrier, Load
-from jobferry.dispatch.snapshots import Snapshots
-from jobferry.dispatch.staging import Staging
+from jobferry.dispatch.inputs.archive import Archive
+from jobferry.dispatch.inputs.cache import Cache
+from jobferry.dispatch.inputs.snapshots import Snapshots
+from jobferry.dispatch.inputs.staging import Staging
+from jobferry.dispatch.sending.shipment import Carrier, Load
 from jobferry.model.cluster import Cluster
 from jobferry.model.job import Input, Job
 from jobferry.model.replicas import Catalogue

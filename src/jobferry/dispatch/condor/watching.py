@@ -13,8 +13,8 @@ from msgspec import Struct, field
 from jobferry.batch.base import Command, Ending, Observation, Phase, Refusal, Result
 from jobferry.batch.condor import control
 from jobferry.batch.condor.events import CLEARED, TAKEN_BACK, Story
-from jobferry.dispatch.evidence import Sighting, Watched
-from jobferry.dispatch.inquiry import Inquiry, Step
+from jobferry.dispatch.following.evidence import Sighting, Watched
+from jobferry.dispatch.following.inquiry import Inquiry, Step
 from jobferry.journal.parcels import Parcel
 from jobferry.sites.traces import Place, Ticket, Trace
 

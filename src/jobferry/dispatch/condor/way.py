@@ -7,7 +7,7 @@ from jobferry.dispatch.shell_way import ShellWay
 from jobferry.sites.site import Survey
 
 if TYPE_CHECKING:
-    from jobferry.dispatch.shipment import Carrier
+    from jobferry.dispatch.sending.shipment import Carrier
 
 
 class CondorWay(ShellWay):

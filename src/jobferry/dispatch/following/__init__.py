@@ -1,0 +1,1 @@
+"""Following jobs to their end, and steering them on the way."""

@@ -1,0 +1,1 @@
+"""Freezing local inputs, and getting them into a job's folder."""

@@ -1,0 +1,1 @@
+"""From a description and the clusters' pictures to a place for each job."""

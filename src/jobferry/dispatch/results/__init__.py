@@ -1,0 +1,1 @@
+"""Bringing back what jobs have written, and removing it from clusters."""

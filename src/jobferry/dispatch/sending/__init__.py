@@ -1,0 +1,1 @@
+"""Recording jobs, and handing them to clusters."""
