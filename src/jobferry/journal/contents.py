@@ -17,6 +17,7 @@ from jobferry.journal.database import explaining_faults
 # A file's times may not move if it is changed again within one tick of a coarse file system.
 _SETTLED_NS = 2 * 10**9
 _SCHEMA = """
+    PRAGMA page_size = 16384;
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS content (digest TEXT PRIMARY KEY, bytes BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS seen (path BLOB PRIMARY KEY, signature TEXT, digest TEXT) WITHOUT ROWID;

@@ -111,15 +111,12 @@ class Destination:
         ]
 
     def has_all_it_had(self) -> bool:
-        paths = self._ours(current=True)
+        if not (paths := self._ours(current=True)):
+            return False
         # Another folder may have been given more than this one.
         ever = {path for path, file in self.known.items() if file.attempt == self._attempt}
         here, anywhere = ({(os.path.basename(p), self.known[p].digest) for p in some} for some in (paths, ever))
-        return (
-            bool(paths)
-            and here == anywhere
-            and all(_digest_of(path, self.known[path]) == self.known[path].digest for path in paths)
-        )
+        return here == anywhere and all(_digest_of(path, self.known[path]) == self.known[path].digest for path in paths)
 
     def drop_earlier_attempts(self) -> None:
         """A file left from a failed attempt could be taken for a result of this one."""

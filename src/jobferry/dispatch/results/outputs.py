@@ -30,9 +30,10 @@ def parse_listings(output: str, depth: int) -> dict[str, Listing]:
     """The output of jf_list, divided by the first `depth` parts of each name."""
     listings: dict[str, Listing] = {}
     for entry in output.split("\0"):
-        kind, parts = entry[:1], entry[1:].removeprefix("./").split("/")
-        if len(parts) > depth and ".." not in parts and "" not in parts:
-            top, inner = "/".join(parts[:depth]), "/".join(parts[depth:])
+        kind, name = entry[:1], entry[1:].removeprefix("./")
+        if name.count("/") >= depth and "/../" not in (whole := f"/{name}/") and "//" not in whole:
+            inner = name.split("/", depth)[-1]
+            top = name[: -len(inner)].removesuffix("/")
             listing = listings.get(top) or listings.setdefault(top, Listing())
             if kind == "l":
                 listing.linked_folders.append(inner)

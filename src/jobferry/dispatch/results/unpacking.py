@@ -3,7 +3,9 @@
 import io
 import tarfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from jobferry.dispatch.inputs.archive import BLOCK, byte_sum
 from jobferry.model.errors import ClusterError
@@ -13,7 +15,7 @@ _LONG_TEXTS = (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 _ZEROS = bytes(BLOCK)
 
 
-class Packed(NamedTuple):
+class Packed(Struct, gc=False):
     """A large file's content is a stream, which is good until the next member is asked for."""
 
     name: bytes
@@ -52,8 +54,8 @@ def _read(stream: BinaryIO, size: int) -> bytes:
 def _numbers_in(header: bytes) -> tuple[int, int]:
     """The mode and the size."""
     try:
-        mode, checksum = int(header[100:108].strip(b" \0"), 8), int(header[148:156].strip(b" \0"), 8)
-        size = int.from_bytes(header[125:136]) if header[124] == 0x80 else int(header[124:136].strip(b" \0"), 8)
+        mode, checksum = int(header[100:107], 8), int(header[148:154], 8)
+        size = int.from_bytes(header[125:136]) if header[124] == 0x80 else int(header[124:135], 8)
         if size >= 0 and checksum == byte_sum(b"%b        %b" % (header[:148], header[156:])):
             return mode, size
     except ValueError:
