@@ -7,6 +7,7 @@ import selectors
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -88,10 +89,13 @@ class Process(io.RawIOBase):
         """Close the pipe and wait for the exit status."""
         assert self._child is not None
         self._pipe.close()
-        try:
-            return self._child.wait(self._timeout_s + busy_s)
-        except subprocess.TimeoutExpired:
-            raise TimeoutError from None
+        # Given a timeout, Popen.wait would nap for up to 50 ms between looks.
+        waiting = threading.Thread(target=self._child.wait, daemon=True)
+        waiting.start()
+        waiting.join(self._timeout_s + busy_s)
+        if self._child.returncode is None:
+            raise TimeoutError
+        return self._child.returncode
 
     def stdout(self) -> bytes:
         return _content(self._spare)

@@ -8,7 +8,7 @@ jf_submit() {
     date +%s >submitted
     "$@" >receipt
     jf_status=$?
-    cat receipt
+    while IFS='' read -r jf_line || [ -n "$jf_line" ]; do printf '%s\n' "$jf_line"; done <receipt
     return $jf_status
 }
 
