@@ -205,7 +205,18 @@ def test_bad_tables(tmp_path, content, message):
 
 
 @pytest.mark.parametrize(
-    "content", ["pool,k\nmax,3\nsum,3\nmean,3\n", "rna,n\npolyA,1\nsmall,2\ntotal,1\n", "tag,n,m\nx,1,1\ny,2,1\n,3,1\n"]
+    "content",
+    [
+        "pool,k\nmax,3\nsum,3\nmean,3\n",
+        "rna,n\npolyA,1\nsmall,2\ntotal,1\n",
+        "tag,n,m\nx,1,1\ny,2,1\n,3,1\n",
+        "id,pooling\n1,max\n2,mean\n3,sum\n",
+        "id,join\n1,concat\n2,gate\n3,sum\n",
+        "reduction,lr\nnone,0.1\nmean,0.1\nsum,0.2\n",
+        "reduction,lr\nnone,0.1\nmean,0.2\nsum,0.3\n",
+        "fill,seed\n0,1\n-1,1\nmean,1\n",
+        "lr,resume\nauto,\n0.1,a.ck\n0.2,b.ck\n",
+    ],
 )
 def test_a_row_that_only_resembles_totals_is_a_job(tmp_path, content):
     (path := tmp_path / "table.csv").write_text(content)

@@ -22,6 +22,8 @@ Row = tuple[int, list[str]]
 
 _SUMMARY_ROWS = 3
 _SUMMARY = re.compile(r"(?:grand |sub-?)?(?:totals?|sum|(mean|average|avg))(?:[:.]| .*)?", re.IGNORECASE)
+_REDUCTIONS = frozenset({"none", "min", "max", "median", "sum", "mean", "average", "avg"})
+_UNIT = re.compile(r"[(\[].*[)\]]|-+")
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,'\s]{0,40}(?:[eE][-+]?[0-9]{1,2})?")
 
 
@@ -71,30 +73,34 @@ def _is_number(cell: str) -> bool:
 
 
 def _begins_with_units(columns: Sequence[list[str]]) -> bool:
-    """The first row has words where the others have numbers, and nothing where they have words."""
-    if len(columns[0]) < 3 or any(_is_number(column[0]) for column in columns):
-        return False
+    """The first row has only brackets or dashes, above numbers. A bare word, such as `auto`, may be a value."""
     worded = [column for column in columns if column[0]]
-    bracketed = all(re.fullmatch(r"[(\[].*[)\]]|-+", column[0]) for column in worded)
-    blank_above_text = any(column[1] and not column[0] for column in columns)
-    return (bracketed or blank_above_text) and all(all(map(_is_number, column[1:])) for column in worded)
+    return len(columns[0]) > 2 and all(
+        _UNIT.fullmatch(column[0]) and all(map(_is_number, column[1:])) for column in worded
+    )
 
 
 def _sums_up(columns: Sequence[list[str]], at: int) -> bool:
     """A label is not enough, as `sum` and `mean` are also values that a parameter may have."""
-    labels = [(column, label) for column in columns if (label := _SUMMARY.fullmatch(column[at]))]
+    labelled = [(column, label) for column in columns if (label := _SUMMARY.fullmatch(column[at]))]
     figures = [column[: at + 1] for column in columns if _is_number(column[at])]
-    if not labels:
+    varied = [column for column in figures if len(set(filter(None, column[:-1]))) > 1]
+    if not labelled:
         # With no name where every other row has one.
         first = columns[0]
         unnamed = not first[at] and all(cell and not _is_number(cell) for cell in first[:at])
-        return unnamed and bool(figures) and all(_adds_up(column, mean=False) for column in figures)
-    column, label = labels[0]
-    if len(columns) > 1 and all(map(_is_number, column[:at])):
-        return True
+        return unnamed and bool(varied) and all(_adds_up(column, mean=False) for column in figures)
+    column, label = labelled[0]
     if "total" in label[0].lower() and any(not other[at] and all(other[:at]) for other in columns):
         return True
-    return any(_adds_up(column, mean=bool(label[1])) for column in figures)
+    # In 1, 2, 3 the last is the sum of the others, but it is only counting on.
+    telling = [each for each in varied if not _counts_on(each)]
+    among_its_kind = any(cell.lower() in _REDUCTIONS for cell in column[:at])
+    return bool(telling) and not among_its_kind and all(_adds_up(each, mean=bool(label[1])) for each in varied)
+
+
+def _counts_on(cells: list[str]) -> bool:
+    return cells == [str(number) for number in range(1, len(cells) + 1)]
 
 
 def _adds_up(cells: list[str], mean: bool) -> bool:
@@ -104,12 +110,8 @@ def _adds_up(cells: list[str], mean: bool) -> bool:
             *above, last = (float(re.sub(rf"[{grouping}'\s]", "", cell).replace(point, ".")) for cell in cells if cell)
         except ValueError:
             continue
-        varied = len(set(above)) > 1 if mean else len(above) > 1
-        if (
-            last
-            and varied
-            and math.isclose(last, sum(above) / (len(above) if mean else 1), rel_tol=0.01 if mean else 1e-3)
-        ):
+        expected = sum(above) / (len(above) if mean else 1) if above else 0
+        if last and math.isclose(last, expected, rel_tol=0.01 if mean else 1e-3):
             return True
     return False
 
