@@ -56,6 +56,7 @@ def one_job():
 
 
 def round_trips():
+    queues = ("main", "second", "third")
     cases = {
         "one job": [],
         "10,000 jobs": ["--each", "n=1..10000"],
@@ -63,8 +64,16 @@ def round_trips():
         "those again": ["--input", "small"],
         "new large inputs too": ["--input", "other", "--input", "large", "--input", "larger"],
     }
+    cases = {what: [*flags, "--", "true"] for what, flags in cases.items()}
+    cases["three job files for three queues, each with a new input"] = [f"{queue}.toml" for queue in queues]
     with slurm(occupied=True) as bed, fresh(bed, "-F", bed.ssh_config) as options:
         folder = Path(options["cwd"])
+        for queue in queues:
+            if queue != "main":
+                bed.clusters["bench"].run("scontrol", "create", f"PartitionName={queue}", "Nodes=n1")
+            (folder / queue).write_text(queue)
+            (folder / f"{queue}.toml").write_text(f'command = "true"\nqueue = "{queue}"\ninputs = ["{queue}"]\n')
+        seconds(JOBFERRY, "clusters", **options)
         small_files(folder / "small", 100)
         small_files(folder / "other", 100)
         large_file(folder / "large", 20)
@@ -72,9 +81,9 @@ def round_trips():
         (folder / "ssh").write_text(f'#!/bin/sh\necho >>{folder}/calls\nexec {shutil.which("ssh")} "$@"\n')
         (folder / "ssh").chmod(0o755)
         options["env"]["PATH"] = f"{folder}:{os.environ['PATH']}"
-        for what, flags in cases.items():
+        for what, arguments in cases.items():
             (folder / "calls").write_text("")
-            seconds(JOBFERRY, "submit", *flags, "--", "true", **options)
+            seconds(JOBFERRY, "submit", *arguments, **options)
             report(f"calls of ssh to submit {what}", len((folder / "calls").read_text()), at_most=4)
 
 

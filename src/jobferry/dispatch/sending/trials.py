@@ -1,4 +1,4 @@
-"""Which jobs may go at one time. A queue gets a first run of them alone, so that one refusal is not met many times."""
+"""Which jobs may go at one time. All do, unless their order matters, since each wave costs round trips."""
 
 from collections.abc import Hashable, Sequence
 from operator import le
@@ -26,6 +26,8 @@ class Trials:
 
     def end_of_wave(self, members: Sequence[Member], start: int) -> int:
         """A wave ends with its first run of jobs that are on trial. A sweep goes at once; a dry run tries nothing."""
+        if not self._in_order:
+            return len(members)
         on_trial = None
         for index in range(start, len(members)):
             request = self._request(member := members[index])
@@ -37,7 +39,7 @@ class Trials:
 
     def note_taken(self, member: Member) -> None:
         kind, amounts = request = self._request(member)
-        if not self._has_passed(request):
+        if self._in_order and not self._has_passed(request):
             self._taken.setdefault(kind, []).append(amounts)
 
     def _has_passed(self, request: Request) -> bool:
@@ -51,8 +53,6 @@ class Trials:
     def _request(self, member: Member) -> Request:
         """What must be the same, and the amounts that it states."""
         target, resources = member.candidate.target, member.candidate.resources
-        if not self._in_order:
-            return target, ()
         stated = {name: amount for name in _AMOUNTS if (amount := getattr(resources, name)) is not None}
         rest = structs.replace(resources, **dict.fromkeys(stated, 0))
         return (target, rest, member.form.wishes), tuple(stated.values())
