@@ -35,11 +35,11 @@ def test_only_variables_are_expanded_in_workdir(user, tmp_path):
     ("setup", "runs"),
     [
         ("false\nexport A=1", False),
-        ("export A=1; [ -e /none ] && true", False),
+        ("export A=1; [ -e /none ] && true", True),
         ("module() { false; true; }; module; . {file}; false || true; [ -e /none ] && true; export A=1", True),
     ],
 )
 def test_any_command_of_the_set_up_that_fails_keeps_the_job_from_starting(user, setup, runs):
     user.configure("local", setup=setup.replace("{file}", str(user.write("sourced", "false\ntrue\n"))))
     done = user("run", "--", "printenv", "A", status=0 if runs else 1)
-    assert done.stdout == "1\n" if runs else "set-up failed" in done.stderr
+    assert done.stdout == "1\n" if runs else "set-up failed: 'false' ended with status 1" in done.stderr

@@ -17,7 +17,33 @@ _QUICK_TICK_S, _SLOW_TICK_S = 1, 10
 _CPU_LIMIT_GRACE_S = 5
 _IN_BASH = '[ -z "${BASH_VERSION:-}" ] ||'
 # `set -e` would also stop at what fails inside `module` or a sourced file, which are not written for it.
-_ON_FAILURE = '[ "${#BASH_SOURCE[@]}" -gt 1 ] || return 1'
+# `[ test ] && ...` raises no ERR, but leaves its status to the file that it ends. So the last command is remembered:
+# a failure is harmless if that was a test, outside any function, which raised no ERR of its own.
+# jf_test holds the depth of that test's file. The handlers' own calls are noted too, hence jf_earlier.
+_WATCH_SETUP = r"""jf_note() {
+    case ${FUNCNAME[1]:-} in jf_*) return 0 ;; esac
+    jf_earlier_test=${jf_test:-} jf_test=''
+    case ${FUNCNAME[1]:-}:$BASH_COMMAND in 'source:[ '* | 'source:[[ '* | 'source:test '*) jf_test=$1 ;; esac
+    [ "$1" -gt 1 ] || jf_earlier=${jf_command:-} jf_command=$BASH_COMMAND
+}
+jf_on_error() {
+    if [ "$1" -eq 1 ] && [ "${jf_earlier_test:-0}" -gt "$2" ]; then jf_test=$2; return 0; fi
+    jf_test=''
+    case $BASH_COMMAND in '('*) jf_earlier=$BASH_COMMAND ;; esac
+    [ "$2" -gt 1 ] || jf_failed "$1" "$jf_earlier"
+}
+jf_on_end() {
+    case $1:${jf_earlier_test:-} in 0:* | 1:?*) ;; *) jf_failed "$1" "${jf_earlier:-its last command}" ;; esac
+}
+jf_failed() {
+    printf "'%s' ended with status %s; if that is harmless, write '|| true' after it\n" "$2" "$1" >&2
+    return 1
+}"""
+_TRAPS = """{
+    set -T
+    trap 'jf_on_error $? ${#BASH_SOURCE[@]} || return 1' ERR
+    trap 'jf_note ${#BASH_SOURCE[@]} "$_"' DEBUG
+}"""
 
 
 class Staged(Struct, frozen=True):
@@ -60,8 +86,11 @@ def setup_script(settings: ClusterSettings, environments: Sequence[Sequence[str]
         return None
     lines = [f"PATH=$PATH:{quote(settings.bin_path)}"] if settings.bin_path else []
     for arguments, text in steps:
-        lines += [f"set -- {join(arguments)}", f"eval {quote(text)}", "[ $? -eq 0 ] || return"]
-    return "\n".join([f"{_IN_BASH} trap {quote(_ON_FAILURE)} ERR", *lines, f"{_IN_BASH} trap - ERR\n"])
+        checked = f"{text}\n\njf_on_end $? || return"
+        lines += [f"set -- {join(arguments)}", f"eval {quote(checked)}", "[ $? -eq 0 ] || return"]
+    if not steps:
+        return "\n".join([*lines, ":\n"])
+    return "\n".join([_WATCH_SETUP, f"{_IN_BASH} {_TRAPS}", *lines, f"{_IN_BASH} {{ trap - ERR DEBUG; set +T; }}\n"])
 
 
 def definitions(submission: int, job: Job, resources: Resources, staged: Mapping[str, Staged]) -> str:
