@@ -7,6 +7,7 @@ from jobferry.journal.answers import Answer
 from jobferry.journal.jobs import JobRecord
 from jobferry.journal.parcels import Parcel
 from jobferry.journal.submissions import Submission
+from jobferry.sites.settings import TRANSFERRING
 
 if TYPE_CHECKING:
     from jobferry.dispatch.following.evidence import Watched
@@ -73,7 +74,7 @@ def way_to(workspace: "Workspace", name: str) -> Way:
         from jobferry.dispatch.arc.way import ArcWay
 
         return ArcWay(workspace, service)
-    if (settings := workspace.configured.get(name)) and settings.system == "condor":
+    if (settings := workspace.configured.get(name)) and settings.system in TRANSFERRING:
         from jobferry.dispatch.condor.way import CondorWay
 
         return CondorWay(workspace, name)
