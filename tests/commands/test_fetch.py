@@ -79,3 +79,19 @@ def test_only_files_that_were_asked_for_are_written(user, tmp_path):
     user("fetch", 1, status=None)
     assert "out/fine" in user.results()
     assert not list(tmp_path.rglob("escaped"))
+
+
+def test_a_sweep_names_the_index_that_it_cannot_write(user):
+    user("submit", "--each", "n=1..2", "--", "true")
+    user("wait", 1)
+    user.write("file", "")
+    complaint = user("fetch", 1, "--to", "file/out", status=1).stderr
+    assert f"cannot write {user.folder}/file/out/1/index.csv: Not a directory" in complaint
+
+
+def test_a_partial_fetch_says_what_arrived(user):
+    user("submit", "--", "sh", "-c", "mkdir sub; echo >sub/lost; echo >zz")
+    user("wait", 1)
+    (user.folder / "jobferry-out/1/1").mkdir(parents=True)
+    user.write("jobferry-out/1/1/sub", "mine")
+    assert "Part of the results is in jobferry-out/1/1" in user("fetch", 1, status=1).stdout

@@ -136,7 +136,7 @@ def test_a_value_stays_text_in_a_script(value):
 )
 def test_a_value_that_a_second_shell_would_change_is_refused(script):
     assert swept("sh", "-c", script, each={"v": ["data/é-1.fq"]})
-    with pytest.raises(InputError, match=r"second shell would read \{v\} again.*'a; b'"):
+    with pytest.raises(InputError, match=r"second shell would read \{v\} again.*'a; b'.*o=\{v\}; \.\.\. \$o"):
         swept("sh", "-c", script, each={"v": ["a", "a; b"]})
 
 

@@ -48,11 +48,13 @@ class Totals:
     def summary(self, jobs: "Jobs", to: Path) -> str:
         from jobferry.model.units import counted, format_bytes
 
-        if not self.jobs:
+        if not self.jobs and not self.files:
             return "No results were fetched."
         where = to / str(jobs.selections[0].submission.id) if len(jobs.selections) == 1 else to
         where = where / Path(self.last_folder).name if len(jobs) == 1 else where
         news = f"{counted(self.files, 'file')} fetched, {format_bytes(self.bytes)}" if self.files else "nothing new"
+        if not self.jobs:
+            return f"Part of the results is in {where} ({news})."
         return f"Results of {counted(self.jobs, 'job')} are in {where} ({news})."
 
     def tell_problems(self) -> bool:

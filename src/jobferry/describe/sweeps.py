@@ -177,7 +177,8 @@ def _require_plain(sweep: Sweep, position: int) -> None:
     if value := next(filter(_SHELL_SYNTAX.search, column), None):
         cause = f"a second shell would read {{{name}}} again, and not keep the value {value[:60]!r} as it is"
         advice = f"""pass it as an argument: sh -c '... "$1"' sh {{{name}}}"""
-        raise InputError(f"{cause}; {advice}", sweep.job.origin)
+        splitting = f"if it is meant to be split into words, write o={{{name}}}; ... $o"
+        raise InputError(f"{cause}; {advice}; {splitting}", sweep.job.origin)
 
 
 def _with_matched_files(job: Job, axes: Sequence[Axis], base: Path) -> Job:

@@ -36,11 +36,12 @@ class Poller:
     """Asks the clusters round after round. One that is late is left to answer in a later round.
 
     `problems` has each cluster whose news is missing or partial. With no `patience_s`, none is late.
+    `deadline` is by the monotonic clock, and bounds the wait for a first answer.
     """
 
-    def __init__(self, patience_s: float | None = None) -> None:
+    def __init__(self, patience_s: float | None = None, deadline: float | None = None) -> None:
         self.problems: dict[str, str] = {}
-        self._patience_s = patience_s
+        self._patience_s, self._deadline = patience_s, deadline
         self._looks: dict[str, _Look] = {}
         self._scheduler_due: set[str] = set()
         self._tried: set[str] = set()
@@ -92,12 +93,14 @@ class Poller:
         self._scheduler_due.discard(name)
 
     def _await_answers(self, workspace: Workspace) -> None:
-        """Until some cluster has given news, there is nothing to delay, so a first answer is always waited for."""
+        """Until some cluster has given news, there is nothing to delay, so a first answer is waited for."""
         began = time.monotonic()
         while awaited := {name: look for name, look in self._looks.items() if not look.late}:
             left_s = None
             if self._patience_s is not None and (self._has_news or awaited.keys() <= self._tried):
                 left_s = max(0, began + self._patience_s - time.monotonic())
+            elif self._deadline is not None:
+                left_s = max(0, self._deadline - time.monotonic())
             if not wait([look.errand for look in awaited.values()], left_s, FIRST_COMPLETED).done:
                 for look in awaited.values():
                     look.late = True

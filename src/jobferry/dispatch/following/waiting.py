@@ -21,6 +21,7 @@ from jobferry.model.states import State, count_unfinished
 from jobferry.sites.settings import LOCAL
 
 _PATIENCE_S = 1
+_FIRST_ANSWER_S = 3  # So that even a timeout of 0 brings news.
 _MOST_ENDS_A_SECOND = 10_000
 
 
@@ -56,8 +57,9 @@ def follow(
     It is safe to interrupt.
     """
     deadline = None if timeout_s is None else time.monotonic() + timeout_s
+    poller = Poller(_PATIENCE_S, None if deadline is None else max(deadline, time.monotonic() + _FIRST_ANSWER_S))
     # Result files are cheap to look at. A scheduler is shared, so it is asked less and less often.
-    files, schedulers, poller = Backoff(0.05, 10, 0.1), Backoff(2, 60, 0.25), Poller(_PATIENCE_S)
+    files, schedulers = Backoff(0.05, 10, 0.1), Backoff(2, 60, 0.25)
     steering, submissions = _Steering(workspace, poller), [selection.submission.id for selection in selections]
     counts: Counter[str] = Counter()
     while True:

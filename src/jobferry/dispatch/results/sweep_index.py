@@ -13,6 +13,7 @@ from jobferry.dispatch.workspace import Workspace
 from jobferry.journal.files import load_fetched, save_fetched
 from jobferry.journal.jobs import Span, job_pages
 from jobferry.journal.submissions import Submission, count_templates
+from jobferry.model.errors import JobferryError
 
 _NOT_A_JOB = 0
 _OUTCOME = ("state", "cause", "exit_code", "cluster", "queue", "runtime_s")
@@ -45,5 +46,8 @@ def write_index(workspace: Workspace, submission: Submission, folder: Path) -> N
                     writer.writerow([record.number, *cells, record.state, record.cause, record.exit_code, *place])
         text.detach().seek(0)
         known = load_fetched(journal, submission.id, _NOT_A_JOB, _NOT_A_JOB).get(_NOT_A_JOB, {})
-        Destination(str(folder), 0, known, workspace.tell).write("index.csv", buffer)
+        try:
+            Destination(str(folder), 0, known, workspace.tell).write("index.csv", buffer)
+        except OSError as error:
+            raise JobferryError(f"cannot write {folder}/index.csv: {error.strerror}") from None
     save_fetched(journal, submission.id, [(_NOT_A_JOB, known)])
