@@ -32,7 +32,7 @@ def test_only_new_content_is_sent(anywhere):
     anywhere.write("data/large", "L" * LARGE)
     anywhere.write("data/sub/small", "s" * 10)
     anywhere.write("copy", "L" * LARGE)
-    linked = "{ test -w copy || { test -L data/large && test -L copy; }; } && ls -lL copy | grep -q '^-r--'"
+    linked = "test -L data/large && test -L copy && ls -lL copy | grep -q '^-r--'"
     check = f"{linked} && ! test -L data/sub/small && cat data/sub/small"
     job = ("--input", "data", "--input", "copy", "--", "sh", "-c", check)
     assert sent(anywhere, *job) == LARGE + 10

@@ -1,5 +1,6 @@
 """Success is real, and results are neither stale nor lost, whatever a job or a site's purge does to the folders."""
 
+import json
 import os
 import subprocess
 
@@ -31,9 +32,10 @@ def test_a_sweeps_values_reach_a_shell_behind_a_wrapper_that_drops_variables(use
 )
 def test_files_from_before_the_job_do_not_count_as_made(user, way, output):
     user.write("out/model", "old")
-    user("submit", way, "--output", output, "--", "true")
+    user("submit", way, "--output", output, "--", "sh", "-c", "chmod -R g+w out; touch out/tmp; rm out/tmp")
     assert outcome(user) == "missing-output"
     user("run", way, "--output", output, "--", "sh", "-c", "echo new >out/model")
+    user("run", way, "--output", output, "--", "sh", "-c", "echo older >x; touch -t 200101010000 x; mv x out/model")
 
 
 def test_an_input_does_not_satisfy_a_pattern_unless_it_is_named_as_an_output(user):
@@ -43,13 +45,7 @@ def test_an_input_does_not_satisfy_a_pattern_unless_it_is_named_as_an_output(use
 
 
 @pytest.mark.parametrize("name", ["data", "data/large"])
-@pytest.mark.parametrize("modes_bind", [False, True])
-def test_no_job_succeeds_on_an_input_that_a_sibling_changed(user, name, modes_bind):
-    if os.geteuid() != 0 and not modes_bind:
-        pytest.skip("only root writes to read-only files")
-    if os.geteuid() == 0 and modes_bind:
-        need_programs("setpriv")
-        user.prefix = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+def test_no_job_succeeds_on_an_input_that_a_sibling_changed(user, name):
     user.configure("local", cpus=2)
     user.write("data/large", "L" * 2**20)
     started, written = user.folder / "started", user.folder / "written"
@@ -58,13 +54,51 @@ def test_no_job_succeeds_on_an_input_that_a_sibling_changed(user, name, modes_bi
         f"until [ -e {started} ]; do sleep 0.05; done; chmod u+w data/large; printf X >>data/large; touch {written}"
     )
     user("submit", "--input", name, "--", "sh", "-c", reader)
-    user("run", "--input", name, "--", "sh", "-c", writer, status=int(modes_bind))
-    if modes_bind:
-        assert outcome(user) == "missing-output"
-    else:
-        assert (outcome(user), user("logs", 1).stdout) == ("succeeded", "L")
-        assert user.results(2)["data/large"].endswith("LX")
-        assert sorted(path.is_symlink() for path in user.home.glob("work/*/*/jobs/1/work/data/large")) == [False, True]
+    user("run", "--input", name, "--", "sh", "-c", writer, status=1)
+    assert outcome(user) == "missing-output"
+
+
+@pytest.fixture
+def modest(user):
+    """A user whom the modes of files bind."""
+    if os.geteuid() == 0:
+        need_programs("setpriv")
+        overrides = "-dac_override,-dac_read_search"
+        user.prefix = ["setpriv", f"--bounding-set={overrides}", f"--inh-caps={overrides}"]
+    return user
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--input data --output data/large",
+        "--input data --output data",
+        "--input . --output **/l*",
+        "--input data --input data/large --output data/large",
+    ],
+)
+def test_a_large_input_that_is_an_output_too_may_be_changed(modest, flags):
+    modest.write("data/large", "L" * 2**20)
+    modest("run", *flags.split(), "--", "sh", "-c", "printf X >>data/large")
+    assert modest.results()["data/large"].endswith("LX")
+
+
+def test_an_input_that_became_a_link_is_fetched(user):
+    user.write("data/latest", "old")
+    user.write("data/small", "old")
+    for name in ("large", "data/unchanged", "unchanged"):
+        user.write(name, "L" * 2**20)
+    script = "echo new >data/2; ln -sf 2 data/latest; sleep 0.05; mv large data/small"
+    user("run", "--input", "data", "--input", "large", "--input", "unchanged", "--", "sh", "-c", script)
+    found = {name: text[:3] for name, text in user.results().items() if text}
+    assert found == {"data/2": "new", "data/latest": "new", "data/small": "LLL"}
+
+
+def test_a_folder_that_cannot_be_read_keeps_back_nothing_else(modest):
+    modest("submit", "--each", "n=1..3", "--", "sh", "-c", "echo {n}; [ {n} != 2 ] || mkdir -m 000 shut")
+    modest("wait", 1)
+    assert [bool(job["problem"]) for job in json.loads(modest("fetch", 1, "--json", status=1).stdout)] == [0, 1, 0]
+    assert [modest.results(1, n)["stdout"] for n in (1, 2, 3)] == ["1\n", "2\n", "3\n"]
 
 
 @pytest.mark.parametrize("pattern", ["**/m.json", "**/a*.txt", "a/**", "**/[!x]?.txt", "**/(x)+{1}|$.txt", "**/b/**/c"])

@@ -43,6 +43,7 @@ class Contents:
     def __init__(self, folder: Path) -> None:
         path = private_folder(folder) / "inputs.sqlite"
         path.touch(mode=0o600)
+        self._last_read = "", b""  # A bundle is asked for once for each of its files.
         with ExitStack() as opened:
             opened.enter_context(explaining_faults(path))
             self._db = opened.enter_context(closing(sqlite3.connect(path, timeout=120)))
@@ -82,8 +83,12 @@ class Contents:
 
     def content(self, digest: str) -> bytes | None:
         """None also for a copy that is damaged."""
-        row = self._db.execute("SELECT bytes FROM content WHERE digest = ?", (digest,)).fetchone()
-        return row[0] if row and hashlib.sha256(row[0]).hexdigest() == digest else None
+        if digest != self._last_read[0]:
+            row = self._db.execute("SELECT bytes FROM content WHERE digest = ?", (digest,)).fetchone()
+            if not row or hashlib.sha256(row[0]).hexdigest() != digest:
+                return None
+            self._last_read = digest, row[0]
+        return self._last_read[1]
 
     def keep_only(self, digests: Collection[str]) -> None:
         unused = [row for row in self._db.execute("SELECT digest FROM content").fetchall() if row[0] not in digests]

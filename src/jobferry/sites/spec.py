@@ -54,6 +54,7 @@ class Staged(Struct, frozen=True):
     extra: tuple[str, ...] = ()
     chmod: str | None = None
     fallbacks: tuple["Staged", ...] = ()
+    is_folder: bool = False  # A local one.
 
 
 class RunnerSettings(Struct):
@@ -136,6 +137,9 @@ def _stage_in(job: Job, staged: Mapping[str, Staged]) -> Iterator[str]:
     for entry in sorted(job.inputs, key=lambda entry: (entry.name != ".", entry.name)):
         ways = (staged[entry.name], *staged[entry.name].fallbacks)
         yield "{ " + " || ".join(_one_way(how, entry.name) for how in ways) + "; }"
+    for output in job.outputs or ():
+        if output.name != "." and any(how.is_folder for how in staged.values()):
+            yield join(["jf_unshare", output.name, *([as_ere(output.name)] if output.pattern else [])])
     yield from (join(["jf_note_if_old", *output]) for output in _may_be_old(job))
     if job.checkpoint:
         yield join(["jf_use_checkpoint", job.checkpoint])

@@ -26,8 +26,8 @@ SMALLEST_LINKED_BYTES = 2**20
 _BLOCK_BYTES = 2**18
 _COARSE_CLOCK_S = 0.02  # A file's time may lag by a tick.
 _SLOWEST_CHECK_BYTES_PER_S = 20 * 2**20
-_ENTRY = r"(([0-9a-f]{16})/([0-9a-f]{64}x?))"
-_WHOLE, _UNCHECKED = re.compile(rf"^{_ENTRY}$", re.MULTILINE), re.compile(rf"^ *(\d+) partial/{_ENTRY}$", re.MULTILINE)
+ENTRY = r"(([0-9a-f]{16})/([0-9a-f]{64}x?))"  # The whole, its batch and its key.
+_WHOLE, _UNCHECKED = re.compile(rf"^{ENTRY}$", re.MULTILINE), re.compile(rf"^ *(\d+) partial/{ENTRY}$", re.MULTILINE)
 
 Wanted = dict[str, tuple[Snapshot, File]]
 """By key."""

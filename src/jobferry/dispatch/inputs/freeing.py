@@ -2,7 +2,7 @@
 
 import re
 
-from jobferry.dispatch.inputs.cache import cache_folder
+from jobferry.dispatch.inputs.cache import ENTRY, cache_folder
 from jobferry.dispatch.inputs.snapshots import Snapshots
 from jobferry.dispatch.ways import Way
 from jobferry.dispatch.workspace import Workspace
@@ -10,7 +10,7 @@ from jobferry.journal.contents import Contents
 from jobferry.journal.submissions import list_submissions, load_snapshots
 from jobferry.sites.site import Site, side_by_side
 
-_CACHED = re.compile(r"\./(?:partial/)?[0-9a-f]{16}/([0-9a-f]{64}x?)")
+_CACHED = re.compile(rf"\./(?:partial/)?{ENTRY}")
 
 
 def free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]], ways: dict[str, Way]) -> None:
@@ -27,7 +27,7 @@ def free_inputs(workspace: Workspace, workdirs: set[tuple[str, str]], ways: dict
 
 def _free_cache(site: Site, way: Way, folder: str, needed: set[str]) -> None:
     listing = site.shell.run_all([["jf_list", folder, "", "."]], patient=True)[0].output()
-    entries = {found[0]: found[1] for name in listing.split("\0") if (found := _CACHED.fullmatch(name[1:]))}
+    entries = {found[0]: found[3] for name in listing.split("\0") if (found := _CACHED.fullmatch(name[1:]))}
     in_use = {name.rpartition("/")[0] for name, key in entries.items() if key in needed}
     unused = {
         name if (batch := name.rpartition("/")[0]) in in_use else batch

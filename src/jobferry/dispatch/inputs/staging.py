@@ -78,7 +78,7 @@ class Staging:
     def _local_step(self, job: Job, entry: Input) -> Staged:
         snapshot = self._snapshots.all[number := self._snapshots.number_of(job, entry)]
         if snapshot.folders:
-            return Staged("jf_copy_tree", self._trees[number], (str(len(snapshot.cached)),))
+            return Staged("jf_copy_tree", self._trees[number], (str(len(snapshot.cached)),), is_folder=True)
         [file] = snapshot.files
         source = self._cache.entries[file.key]
         if file.size < SMALLEST_LINKED_BYTES:

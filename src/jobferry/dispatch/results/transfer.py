@@ -5,7 +5,7 @@ import tarfile
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
-from jobferry.batch.base import Command
+from jobferry.batch.base import Command, Result
 from jobferry.dispatch.results import outputs
 from jobferry.dispatch.results.delivery import Choice, Delivery
 from jobferry.dispatch.results.outputs import Listing, parse_listings
@@ -50,25 +50,30 @@ class Transfer:
     def _outputs_of(self, commands: Sequence[Command]) -> list[str]:
         return [result.output() for result in self._site.shell.run_all(commands, patient=True)] if commands else []
 
-    def _list(self, deliveries: list[Delivery]) -> dict[Delivery, tuple[Listing, Listing]]:
-        """Each job's own folder, and the one it ran in."""
-        roots: dict[str, list[str]] = {}
+    def _list(self, deliveries: list[Delivery], singly: bool = False) -> dict[Delivery, tuple[Listing, Listing]]:
+        """Each job's own folder, and the one it ran in. If a parcel's cannot all be read, its jobs are asked singly."""
+        groups: dict[Delivery | str, list[Delivery]] = {}
         for delivery in deliveries:
-            roots.setdefault(delivery.parcel.folder, []).append(f"jobs/{delivery.record.number}")
+            groups.setdefault(delivery if singly else delivery.parcel.folder, []).append(delivery)
         in_place = [delivery for delivery in deliveries if delivery.job.chdir]
-        staged = {delivery.parcel.folder for delivery in deliveries if delivery.job.inputs}
-        commands = [["jf_list", folder, "complete" * (folder in staged), *names] for folder, names in roots.items()]
+        commands = [*map(_listing_of_homes, groups.values())]
         commands += [["jf_list", _work_folder(d), "", *outputs.roots_in_place(d.job)] for d in in_place]
-        answers = iter(self._outputs_of(commands))
-        homes = {folder: parse_listings(next(answers), depth=2) for folder in roots}
-        places = {delivery: parse_listings(next(answers), depth=0).get("", Listing()) for delivery in in_place}
-        listed = {}
-        for delivery in deliveries:
-            if home := homes[delivery.parcel.folder].get(f"jobs/{delivery.record.number}"):
-                listed[delivery] = home, places[delivery] if delivery.job.chdir else home.below("work")
-            else:
-                delivery.problem = f"its folder on {self._site.name} is gone"
-        return listed
+        answers = self._site.shell.run_all(commands, patient=True)
+        places = dict(zip(in_place, answers[len(groups) :], strict=True))
+        listed, doubtful = {}, []
+        for group, answer in zip(groups.values(), answers, strict=False):
+            if answer.status and len(group) > 1:
+                doubtful += group
+                continue
+            homes = _listings_in(answer, group[0], depth=2)
+            for delivery in group:
+                if not (home := homes.get(f"jobs/{delivery.record.number}")):
+                    delivery.problem = delivery.problem or f"its folder on {self._site.name} is gone"
+                elif delivery.job.chdir:
+                    listed[delivery] = home, _listings_in(places[delivery], delivery, depth=0).get("", Listing())
+                else:
+                    listed[delivery] = home, home.below("work")
+        return listed | self._list(doubtful, singly=True) if doubtful else listed
 
     def _follow_links(self, listed: dict[Delivery, tuple[Listing, Listing]]) -> None:
         wanted = []
@@ -145,6 +150,19 @@ class Transfer:
                 delivery.write(name, file, executable)
         else:
             delivery.did_not_get(name)
+
+
+def _listing_of_homes(deliveries: list[Delivery]) -> Command:
+    """They are of one parcel."""
+    stamp = "complete" if any(delivery.job.inputs for delivery in deliveries) else ""
+    return ["jf_list", deliveries[0].parcel.folder, stamp, *(f"jobs/{each.record.number}" for each in deliveries)]
+
+
+def _listings_in(answer: Result, delivery: Delivery, depth: int) -> dict[str, Listing]:
+    """What could be read comes all the same."""
+    if answer.status:
+        delivery.problem = f"some of its files cannot be listed: {answer.complaint[:300]}"
+    return parse_listings(answer.stdout if answer.status else answer.output(), depth)
 
 
 def _home_folder(delivery: Delivery) -> str:

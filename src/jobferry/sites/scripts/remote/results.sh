@@ -27,12 +27,13 @@ jf_list() {
     jf_stamp=$2
     shift 2
     jf_find "-type f -size 0 ! -perm -100 $(jf_as e) -o -type f $(jf_as f) -o -type d -empty $(jf_as f) \
-        -o -type l \\( -exec test -f {} \\; $(jf_as f) -o -exec test -d {} \\; $(jf_as l) \\)" "$@" || return
+        -o -type l \\( -exec test -f {} \\; $(jf_as f) -o -exec test -d {} \\; $(jf_as l) \\)" "$@"
+    jf_status=$?
     if [ -f "$jf_stamp" ]; then
-        jf_find '-type f -newer "$0"'" $(jf_as n)" "$@"
+        jf_find '! -type d -newer "$0"'" $(jf_as n)" "$@"
     elif [ -n "$jf_stamp" ]; then
         jf_find "-type f $(jf_as n)" "$@"
-    fi
+    fi && return $jf_status
 }
 
 jf_as() {

@@ -45,7 +45,16 @@ jf_expect_match() {
 
 # POSITION NAME [ERE]: before the job, note an output that seems to be there already.
 jf_note_if_old() {
-    ! jf_matches "$2" "${3:-}" >/dev/null || jf_old="${jf_old:-} $1 "
+    jf_matches "$2" "${3:-}" >/dev/null || return 0
+    jf_old="${jf_old:-} $1 "
+    jf_describe_files "$2" "${3:-}" >"$jf_home/old-$1"
+}
+
+# NAME ERE: a sorted line for each file, with its inode, size and time. A change of mode or owner does not show.
+# shellcheck disable=SC2016
+jf_describe_files() {
+    jf_matches "$@" | LC_ALL=C xargs -0 sh -c 'find -L "$@" -type f -exec ls -dinL {} +' sh 2>/dev/null |
+        LC_ALL=C awk '{ $2 = $3 = $4 = $5 = ""; print }' | LC_ALL=C sort
 }
 
 # Once the file system's clock has moved on, a file that is newer than the mark was changed by the job.
@@ -59,13 +68,14 @@ jf_mark_start() {
     rm -f "$jf_home/later"
 }
 
-# POSITION NAME [ERE]: of such an output, the job must have written some part, perhaps through a link.
+# POSITION NAME [ERE]: of such an output, the job must have written a file, or put another in its place.
 # shellcheck disable=SC2016
 jf_expect_change() {
     case ${jf_old:-} in *" $1 "*) ;; *) return 0 ;; esac
     jf_matches "$2" "${3:-}" >/dev/null || return 0
     jf_found=$(jf_matches "$2" "${3:-}" |
-        xargs -0 sh -c 'find "$@" -cnewer "$0"; find -L "$@" -cnewer "$0"' "$jf_home/staged" 2>/dev/null | head -n 1)
+        xargs -0 sh -c 'find -L "$@" -type f -newer "$0"' "$jf_home/staged" 2>/dev/null | head -n 1)
+    [ -n "$jf_found" ] || jf_found=$(jf_describe_files "$2" "${3:-}" | LC_ALL=C comm -13 "$jf_home/old-$1" - | head -n 1)
     [ -n "$jf_found" ] || jf_missing "its output $2 was there before the job, which did not write it"
 }
 

@@ -13,11 +13,17 @@ jf_intact() {
 }
 
 jf_copy_file() {
-    jf_intact "$1" "$2" && jf_make_room "$2" && cp -pf "$jf_cache/$1" "./$2"
+    jf_intact "$1" "$2" && jf_make_room "$2" && { [ ! -h "./$2" ] || rm "./$2"; } && cp -pf "$jf_cache/$1" "./$2"
 }
 
 jf_link_file() {
-    jf_intact "$1" "$2" && jf_make_room "$2" && jf_share "$jf_cache/$1" "$2"
+    jf_intact "$1" "$2" && jf_make_room "$2" && ln -sf "$jf_cache/$1" "./$2" && jf_mark_unchanged "./$2" &&
+        jf_note_shared "$1" "$2"
+}
+
+# What is no newer than the parcel is not taken for a result. Where links have no times, an input comes back too.
+jf_mark_unchanged() {
+    touch -h -r "$jf_parcel/complete" "$1" || true
 }
 
 # A tree is three folders of links into the cache: the bundles to unpack, the files to copy, and those to link.
@@ -28,57 +34,38 @@ jf_copy_tree() {
     mkdir -p "./$2" || return
     [ ! -d "$jf_tree/unpack" ] || (cd "./$2" && jf_unpack_bundles "$jf_tree/unpack"/*) || return
     cp -RLpf "$jf_tree/copy/." "./$2" || return
-    [ ! -d "$jf_tree/link" ] || jf_share "$jf_tree/link/." "$2"
+    [ ! -d "$jf_tree/link" ] || { cp -RPpf "$jf_tree/link/." "./$2" && jf_note_shared "$1" "$2"; }
 }
 
-# The files get the time that marks inputs as unchanged.
 jf_unpack_bundles() {
     for jf_bundle; do tar -xmof - <"$jf_bundle" || return; done
     find . -type f -newer "$jf_parcel/complete" -exec touch -r "$jf_parcel/complete" {} +
 }
 
-# FILE_OR_FOLDER_OF_LINKS NAME: large inputs are links to read-only files that all jobs share.
-# Where that mode does not bind, as for root, a job gets copies. $jf_home/shared has the links in either case.
-jf_share() {
-    # In HTCondor's sandbox the whole cache is this job's own.
-    if [ -n "${jf_wrapped:-}" ]; then
-        jf_place_links "$1" "./$2"
-        return
-    fi
-    jf_shadow=$jf_home/shared/$2
-    mkdir -p "${jf_shadow%/*}" && jf_place_links "$1" "$jf_shadow" || return
-    if jf_writes_anything; then
-        jf_shared=copies && cp -RLpf "$1" "./$2"
-    else
-        jf_shared=links && jf_place_links "$1" "./$2"
-    fi
+# ENTRY_OR_TREE NAME: large inputs are links to read-only files that all jobs share, except in HTCondor's sandbox.
+jf_note_shared() {
+    [ -n "${jf_wrapped:-}" ] || { jf_shared=yes && printf '%s %s\n' "$1" "$2" >>"$jf_home/shared"; }
 }
 
-# FILE_OR_FOLDER_OF_LINKS TARGET
-jf_place_links() {
-    if [ -d "$1" ]; then cp -RPf "$1" "$2"; else ln -sf "$1" "$2"; fi
+# Root can write to a shared file, and others can make it writable. Nothing that was computed from it can then be trusted.
+jf_check_shared() {
+    while read -r jf_source jf_name; do
+        case $jf_source in
+            trees-*) [ -z "$(find -L "$jf_parcel/../$jf_source/link" -type f -newer "$jf_parcel/complete")" ] ;;
+            *) ! [ "$jf_cache/$jf_source" -nt "$jf_parcel/complete" ] ;;
+        esac || jf_missing "the shared input $jf_name was changed while the job ran, so its outputs do not count. \
+A job that changes a large input must declare it as an output too"
+    done <"$jf_home/shared"
 }
 
-# It is tried, since a file system may ignore modes, and NFS may bind even root.
-jf_writes_anything() {
-    [ -e "$jf_parcel/read-only" ] || (umask 777 && true >"$jf_parcel/read-only") 2>/dev/null
-    { true >>"$jf_parcel/read-only"; } 2>/dev/null
-}
-
-# A job can make a shared file writable. Whoever changed it, nothing that was computed from it can be trusted.
-jf_check_links() {
-    jf_changed=$(cd "$jf_home/shared" && find -L . -type f -newer "$jf_parcel/complete" | head -n 1)
-    [ -z "$jf_changed" ] || jf_missing "the shared input ${jf_changed#./} was changed while the job ran, so its outputs \
-do not count. A job that changes a large input must declare it as an output too, or copy it first"
-}
-
-# Those that the job left as they were become links, so that only running jobs take room.
+# NAME [ERE]: of an output that came with a folder of inputs, the job gets its own copy of each shared file.
 # shellcheck disable=SC2016
-jf_drop_copies() {
-    find "$jf_home/shared" -type l -exec sh -c 'for link; do
-        copy=./${link#"$0"/}
-        if cmp -s "$link" "$copy" && [ ! -h "$copy" ]; then mv -f "$link" "$copy"; fi
-    done' "$jf_home/shared" {} +
+jf_unshare() {
+    [ -n "$jf_shared${jf_wrapped:-}" ] && jf_matches "$@" >/dev/null || return 0
+    jf_copier='for link; do cp -p "$link" "$0" && chmod u+w "$0" && mv -f "$0" "$link" || exit; done'
+    jf_matches "$@" | xargs -0 sh -c 'copier=$1 && shift &&
+        find "$@" -type l \( -lname "*/cache-*/*" -o -lname "*/trees-*/*" \) -exec sh -c "$copier" "$0" {} +
+    ' "$jf_home/copy" "$jf_copier"
 }
 
 jf_use_checkpoint() {
@@ -87,7 +74,7 @@ jf_use_checkpoint() {
 }
 
 jf_link() {
-    ls -dL "$1" >/dev/null && jf_make_room "$2" && ln -s "$1" "./$2"
+    ls -dL "$1" >/dev/null && jf_make_room "$2" && ln -s "$1" "./$2" && jf_mark_unchanged "./$2"
 }
 
 # URL OPTION...: it may hold a secret, so it is kept out of the process list.
@@ -99,5 +86,5 @@ jf_curl() {
 }
 
 jf_download() {
-    jf_make_room "$2" && jf_curl "$1" --output "./$2" && touch -r "$jf_parcel/complete" "./$2"
+    jf_make_room "$2" && jf_curl "$1" --output "./$2" && jf_mark_unchanged "./$2"
 }

@@ -84,13 +84,12 @@ jf_execute() {
         jf_code=$?
     fi
     jf_read_clock
-    [ "$jf_shared" != links ] || jf_check_links
+    [ -z "$jf_shared" ] || jf_check_shared
     jf_conclude "$@"
     [ "$jf_code" -ne 0 ] || jf_stage_out "$@"
     # An input that the job replaced with an older file must look changed too.
     [ -z "$jf_tell_changes" ] ||
-        find . -type f -cnewer "$jf_home/staged" ! -newer "$jf_parcel/complete" -exec touch {} +
-    [ "$jf_shared" != copies ] || jf_drop_copies
+        find . ! -type d -cnewer "$jf_home/staged" ! -newer "$jf_parcel/complete" -exec touch -h {} +
     [ -z "$jf_signalled" ] || jf_record signal "$jf_job"
     [ -n "$jf_delivered" ] || jf_record missing "$jf_job"
     jf_record end "$jf_job" "$jf_code" "$jf_now"
