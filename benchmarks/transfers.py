@@ -110,7 +110,8 @@ def each_kind_of_data(occupied):
 
 
 def against_tar(what, ours, theirs):
-    ours_s, theirs_s = in_turns(ours, theirs, rounds=3)
+    bound_by_the_link = f"{LARGE_MB} MB, 50 ms" in what  # It is slow, and steady.
+    ours_s, theirs_s = in_turns(ours, theirs, rounds=1 if bound_by_the_link else 3)
     report(f"{what}, {ours_s:.2f} s over tar's {theirs_s:.2f} s", ours_s / theirs_s, at_most=1.5)
 
 

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.timing import report, run_parts
+from benchmarks.timing import JOBFERRY, report, run_parts, seconds
 from jobferry.simulate.simulation import ALL_POLICIES, simulate
 
 FOLDER = Path(os.environ.get("JOBFERRY_TRACES") or Path(__file__).parents[2] / "shared/corpus/traces")
@@ -86,6 +86,8 @@ def speed():
         began = time.process_time()
         simulate(traces, [policy], days=days)
         report(f"Six clusters over 56 days under {policy}, CPU seconds", time.process_time() - began, at_most=10)
+    took_s = seconds(JOBFERRY, "simulate", "--days", days, "--policy", "soonest", *traces)
+    report("The same under soonest, as the whole command, s", took_s, at_most=10)
 
 
 if __name__ == "__main__":

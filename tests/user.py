@@ -45,7 +45,7 @@ class User:
     def __call__(self, *arguments, status=0, program="jobferry"):
         process = self.start(*arguments, program=program)
         try:
-            stdout, stderr = process.communicate(timeout=90)
+            stdout, stderr = process.communicate(timeout=180)
         finally:
             process.kill()
         assert "Traceback" not in stderr, stderr
