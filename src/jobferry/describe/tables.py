@@ -23,7 +23,9 @@ Row = tuple[int, list[str]]
 _SUMMARY_ROWS = 3
 _SUMMARY = re.compile(r"(?:grand |sub-?)?(?:totals?|sum|(mean|average|avg))(?:[:.]| .*)?", re.IGNORECASE)
 _REDUCTIONS = frozenset({"none", "min", "max", "median", "sum", "mean", "average", "avg"})
-_UNIT = re.compile(r"[(\[].*[)\]]|-+")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|-+|%|°[CF]?|h|days?|(?:[pnuµμmckMG]?(?:g|m|s|[lL]|M|mol|Hz|e?V|J|W|Pa|B|K|bp))(?:/\w{1,3})?"
+)
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,'\s]{0,40}(?:[eE][-+]?[0-9]{1,2})?")
 
 
@@ -73,7 +75,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _begins_with_units(columns: Sequence[list[str]]) -> bool:
-    """The first row has only brackets or dashes, above numbers. A bare word, such as `auto`, may be a value."""
+    """The first row has only brackets, dashes or common units, above numbers. Another word, such as `auto`, may be a value."""
     worded = [column for column in columns if column[0]]
     return len(columns[0]) > 2 and all(
         _UNIT.fullmatch(column[0]) and all(map(_is_number, column[1:])) for column in worded
