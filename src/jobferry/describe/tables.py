@@ -75,7 +75,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _begins_with_units(columns: Sequence[list[str]]) -> bool:
-    """The first row has only brackets, dashes or common units, above numbers. Another word, such as `auto`, may be a value."""
+    """The first row has only brackets, dashes or common units, above numbers. A word such as `auto` may be a value."""
     worded = [column for column in columns if column[0]]
     return len(columns[0]) > 2 and all(
         _UNIT.fullmatch(column[0]) and all(map(_is_number, column[1:])) for column in worded

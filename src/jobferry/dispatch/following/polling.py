@@ -65,8 +65,11 @@ class Poller:
         known, watched = _watch(workspace, submissions)
         self.look(workspace, [each for each in watched if only is None or each.parcel.cluster in only], ask_schedulers)
         self.withdraw(workspace, known)
-        for cluster, problem in self.problems.items():
-            workspace.tell(f"{cluster} cannot be asked, so its jobs keep their last state: {problem}")
+        _tell_of(workspace, self.problems)
+
+    def give_up(self, workspace: Workspace) -> None:
+        """Names the clusters that have not answered even once."""
+        _tell_of(workspace, dict.fromkeys(self._looks.keys() - self._tried, "no answer yet"))
 
     def look(self, workspace: Workspace, watched: list[Watched], ask_schedulers: bool) -> None:
         by_cluster: dict[str, list[Watched]] = {}
@@ -143,6 +146,11 @@ class Poller:
             if isinstance(done, list):
                 with workspace.journal.transaction():
                     parcels.remove_withdrawals(workspace.journal, ((p.id, m) for p, members in done for m in members))
+
+
+def _tell_of(workspace: Workspace, problems: Mapping[str, str]) -> None:
+    for cluster, problem in problems.items():
+        workspace.tell(f"{cluster} cannot be asked, so its jobs keep their last state: {problem}")
 
 
 def rest_after(look_s: float) -> float:

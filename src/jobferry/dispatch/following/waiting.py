@@ -68,6 +68,7 @@ def follow(
         counts, stalled = steering.steer(selections) if send else (workspace.counts(selections), 0)
         yield counts
         if count_unfinished(counts) == stalled or (deadline is not None and time.monotonic() >= deadline):
+            poller.give_up(workspace)
             return
         if counts != earlier:
             files.news()
