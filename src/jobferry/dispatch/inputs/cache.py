@@ -120,9 +120,9 @@ class Cache:
             self._take_over(batch, missing, contents)
         # A patch fails if the bundle that it starts from has just been changed or purged.
         for patching in (True, False):
-            if missing := self._missing(snapshots):
+            if missing := {key: own for key, own in missing.items() if key not in self.entries}:
                 self._send(missing, patching, contents)
-        if self._missing(snapshots):
+        if missing.keys() - self.entries.keys():
             raise ClusterError("an upload did not arrive whole")
 
     def _take_over(self, batch: str, wanted: Wanted, contents: Contents) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import tarfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import BinaryIO
 
 from jobferry.batch.base import Command, Result
@@ -47,9 +47,6 @@ class Transfer:
         for delivery, name in (pair for pairs in self._wanted.values() for pair in pairs):
             delivery.did_not_get(name)
 
-    def _outputs_of(self, commands: Sequence[Command]) -> list[str]:
-        return [result.output() for result in self._site.shell.run_all(commands, patient=True)] if commands else []
-
     def _list(self, deliveries: list[Delivery], singly: bool = False) -> dict[Delivery, tuple[Listing, Listing]]:
         """Each job's own folder, and the one it ran in. If a parcel's cannot all be read, its jobs are asked singly."""
         groups: dict[Delivery | str, list[Delivery]] = {}
@@ -88,11 +85,12 @@ class Transfer:
             for link in work.linked_folders if outputs.takes_everything(delivery.job) else ():
                 if link not in given and not any(within(link, root) for root in roots):
                     self._tell(f"{link} is a link to a folder; it is fetched only if it is a declared output.")
+        if not wanted:
+            return
         commands = [["jf_list_through_links", folder, *(f"./{root}" for root in roots)] for _, folder, roots in wanted]
-        for (listing, _, _), answer in zip(wanted, self._outputs_of(commands), strict=True):
-            listing.files = list(
-                dict.fromkeys(listing.files + parse_listings(answer, depth=0).get("", Listing()).files)
-            )
+        for (listing, _, _), answer in zip(wanted, self._site.shell.run_all(commands, patient=True), strict=True):
+            behind_links = parse_listings(answer.output(), depth=0).get("", Listing())
+            listing.files = list(dict.fromkeys(listing.files + behind_links.files))
 
     def _choose(self, delivery: Delivery, home: Listing, work: Listing, top: str) -> None:
         parcel, folder, work_folder = (

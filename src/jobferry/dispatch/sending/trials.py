@@ -38,8 +38,8 @@ class Trials:
         return len(members)
 
     def note_taken(self, member: Member) -> None:
-        kind, amounts = request = self._request(member)
-        if self._in_order and not self._has_passed(request):
+        if self._in_order and not self._has_passed(request := self._request(member)):
+            kind, amounts = request
             self._taken.setdefault(kind, []).append(amounts)
 
     def _has_passed(self, request: Request) -> bool:
